@@ -1,0 +1,16 @@
+#pragma once
+
+#include <gnuradio/block.h>
+
+namespace rfprint::blocks
+{
+
+/// Reads Gen2 commands off a complex stream, and sends a PDU of the samples after each on `out`.
+class gate : virtual public gr::block
+{
+public:
+    using sptr = std::shared_ptr<gate>;
+    static sptr make(double sample_rate);
+};
+
+} // namespace rfprint::blocks

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <rfprint/core/bits.h>
+#include <rfprint/core/link.h>
+
+#include <optional>
+#include <string_view>
+
+namespace rfprint
+{
+
+/// What a command asks of a tag.
+enum class ReplyKind {
+    none,
+    rn16,
+    epc,
+    handle,  ///< a random number or the handle, under a CRC
+    memory,  ///< the answer to Read
+    delayed, ///< sent once memory is written, up to 20 ms later
+    any,     ///< the command was missed or not understood
+};
+
+struct CommandType {
+    std::string_view name; ///< "Query", "ACK", ...; "unknown" if no layout fits; "" for no bits
+    ReplyKind reply;
+    bool crc_ok; ///< true too for commands that carry no CRC
+};
+
+CommandType classify_command(BitView bits);
+
+/// The link that a Query sets, or nothing if this is no valid Query.
+std::optional<Link> query_link(BitView bits, double trcal_s);
+
+/// The lengths in bits, shortest first, that a reply to this command can have.
+std::vector<int> reply_lengths(BitView command_bits);
+
+} // namespace rfprint

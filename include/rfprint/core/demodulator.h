@@ -1,0 +1,49 @@
+#pragma once
+
+#include <rfprint/core/exchange.h>
+
+namespace rfprint
+{
+
+enum class Projection {
+    coherent,  ///< on the line through the tag's two states
+    magnitude, ///< the envelope, blind to a tag in quadrature with the leak
+};
+
+/// What the demodulator learned of a window. Powers are in the tag's band, each given as the
+/// variance per sample of white noise that would put the same power there.
+struct Channel {
+    double carrier_level = 0;
+    double carrier_offset_hz = 0;
+    double axis_rad = 0;       ///< direction of the projection at the window's first sample
+    double on_axis_power = 0;  ///< over the whole window
+    double off_axis_power = 0; ///< likewise; 0 for a real trace
+    double quiet_power = 0;    ///< before a reply can start
+
+    template <class Self, class Visit>
+    static void fields(Self& self, Visit&& visit)
+    {
+        visit("carrier_level", self.carrier_level);
+        visit("carrier_offset_hz", self.carrier_offset_hz);
+        visit("axis_rad", self.axis_rad);
+        visit("on_axis_power", self.on_axis_power);
+        visit("off_axis_power", self.off_axis_power);
+        visit("quiet_power", self.quiet_power);
+    }
+};
+
+/// Removes the carrier leak, with its offset and wander, and leaves the tag's signal as a real one.
+class Demodulator
+{
+public:
+    explicit Demodulator(Projection projection = Projection::coherent) : d_projection(projection) {}
+
+    /// `baseband` has the window's length. It, and the powers, are in units of the carrier level.
+    Channel demodulate(const Exchange& exchange, Samples window, std::span<float> baseband);
+
+private:
+    Projection d_projection;
+    std::vector<Sample> d_copy, d_blocks, d_band;
+};
+
+} // namespace rfprint

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <rfprint/core/exchange.h>
+
+#include <functional>
+#include <memory>
+
+namespace rfprint
+{
+
+/// Reads the reader's commands off the air and cuts out the window after each.
+/// Its output depends on the samples alone, not on how they are split between calls.
+class Gate
+{
+public:
+    /// The window is valid only during the call.
+    using Handler = std::function<void(const Exchange&, Samples window)>;
+
+    Gate(double sample_rate, Handler handler);
+    ~Gate();
+
+    /// NaN and infinite samples count as zero.
+    void push(Samples samples);
+    /// Closes the open window, at the end of a stream or at a gap in it.
+    void flush();
+
+    /// Whether a steady carrier has been on the air at any time.
+    bool heard_carrier() const;
+
+private:
+    class Impl;
+    std::unique_ptr<Impl> d_impl;
+};
+
+} // namespace rfprint

@@ -1,0 +1,36 @@
+#pragma once
+
+namespace rfprint
+{
+
+constexpr double slowest_blf_hz = 40e3;
+constexpr double fastest_blf_hz = 640e3;
+/// The widest clock error searched: Gen2's 22 %, drift within a reply, and a margin.
+constexpr double widest_clock_error = 0.27;
+
+/// How a Query tells tags to answer.
+struct Link {
+    double blf_hz = 0; ///< nominal backscatter link frequency; 0 until a Query is heard
+    int miller = 1;    ///< subcarrier cycles per bit; 1 is FM0
+    bool pilot = false;
+
+    bool known() const { return blf_hz > 0; }
+    /// A chip is half a subcarrier cycle: the shortest time between two edges.
+    double chip_s() const { return 0.5 / blf_hz; }
+    double bit_s() const { return miller / blf_hz; }
+    int preamble_bits() const { return (miller == 1 ? 6 : 10) + (pilot ? 12 : 0); }
+    /// The fraction by which Gen2 lets a tag's clock differ from `blf_hz`.
+    double clock_tolerance() const;
+    /// Nominal T1, from the end of a command to the start of its reply.
+    double reply_delay_s(double rtcal_s) const;
+
+    template <class Self, class Visit>
+    static void fields(Self& self, Visit&& visit)
+    {
+        visit("link_blf_hz", self.blf_hz);
+        visit("miller", self.miller);
+        visit("pilot", self.pilot);
+    }
+};
+
+} // namespace rfprint

@@ -1,0 +1,129 @@
+#include "records.h"
+
+#include <rfprint/core/traits.h>
+
+namespace rfprint
+{
+namespace
+{
+
+py::dict read_to_dict(const Read& read)
+{
+    py::dict dict = to_dict(read.exchange);
+    dict["command"] = classify_command(read.exchange.command_bits).name;
+    write_fields(read.channel, dict);
+    write_fields(read.reply, dict);
+    payload_fields(read.reply, [&](const char* key, const std::string& value) { dict[key] = value; });
+    if (read.reply.decoded())
+        write_fields(read.quality, dict);
+    dict["iq"] = to_array(read.window);
+    dict["baseband"] = to_array(read.baseband);
+    return dict;
+}
+
+/// A receiver whose calls return what they completed.
+template <class Collector>
+class Collecting
+{
+public:
+    Collecting(double sample_rate, bool magnitude, bool all)
+        : receiver(sample_rate, magnitude ? Projection::magnitude : Projection::coherent,
+                   !all && Collector::can_skip_slots,
+                   [this, all](const Read& read) { d_collector.add(read, all); })
+    {
+    }
+
+    auto push(const Array<Sample>& samples)
+    {
+        receiver.push(view(samples));
+        return d_collector.take();
+    }
+
+    auto flush()
+    {
+        receiver.flush();
+        return d_collector.take();
+    }
+
+    Receiver receiver;
+
+private:
+    Collector d_collector;
+};
+
+struct JsonLines {
+    static constexpr bool can_skip_slots = true;
+    std::string lines;
+
+    void add(const Read& read, bool all) { append_trace(read, all, lines); }
+    py::bytes take()
+    {
+        py::bytes taken(lines);
+        lines.clear();
+        return taken;
+    }
+};
+
+struct Dicts {
+    static constexpr bool can_skip_slots = false; // `contested` comes from the slot
+    py::list reads;
+
+    void add(const Read& read, bool all)
+    {
+        if (all || read.reply.type == reply_type::epc)
+            reads.append(read_to_dict(read));
+    }
+    py::list take() { return std::exchange(reads, py::list()); }
+};
+
+template <class Collector>
+void bind_receiver(py::module_& module, const char* name, const char* doc)
+{
+    using Bound = Collecting<Collector>;
+    py::class_<Bound>(module, name, doc)
+        .def(py::init<double, bool, bool>(), py::arg("sample_rate"), py::arg("magnitude") = false,
+             py::arg("all") = false)
+        .def("push", &Bound::push, py::arg("samples"))
+        .def("flush", &Bound::flush)
+        .def_property_readonly("commands", [](Bound& self) { return self.receiver.tally().commands; })
+        .def_property_readonly("epcs", [](Bound& self) { return self.receiver.tally().epcs; })
+        .def_property_readonly("failures", [](Bound& self) { return self.receiver.tally().failures; })
+        .def_property_readonly("heard_carrier", [](Bound& self) { return self.receiver.heard_carrier(); });
+}
+
+py::dict read_window(const py::dict& metadata, const Array<Sample>& iq, bool magnitude)
+{
+    const auto exchange = from_dict<Exchange>(metadata);
+    validate(exchange);
+    WindowReader reader(magnitude ? Projection::magnitude : Projection::coherent);
+    return read_to_dict(reader.read(exchange, view(iq)));
+}
+
+py::dict traits_of(const py::dict& metadata, const Array<float>& baseband)
+{
+    const auto exchange = from_dict<Exchange>(metadata);
+    const auto reply = from_dict<Reply>(metadata);
+    validate(exchange);
+    validate(reply, baseband.size());
+    return to_dict(measure_traits(exchange, reply, view(baseband)));
+}
+
+} // namespace
+
+PYBIND11_MODULE(_core, module)
+{
+    module.doc() = "The DSP core. It needs no GNU Radio.";
+    bind_receiver<JsonLines>(module, "TraceReceiver", "Samples in, JSON lines out.");
+    bind_receiver<Dicts>(module, "ReadReceiver", "Samples in, a dict per read out.");
+    module.def("read_window", read_window, py::arg("metadata"), py::arg("iq"),
+               py::arg("magnitude") = false, "Decodes a window that the gate cut earlier.");
+    module.def("measure_traits", traits_of, py::arg("metadata"), py::arg("baseband"));
+    module.def(
+        "paper_snr_db",
+        [](const Array<float>& baseband) { return paper_snr_db(view(baseband), true); },
+        py::arg("baseband"));
+    module.attr("EXCHANGE_KEYS") = py::tuple(to_dict(Exchange()));
+    module.attr("TRAITS") = py::tuple(to_dict(Traits()));
+}
+
+} // namespace rfprint

@@ -1,0 +1,43 @@
+#include <rfprint/blocks/cluster_decoder.h>
+#include <rfprint/core/trace.h>
+
+#include "pdu_block.h"
+
+namespace rfprint::blocks
+{
+namespace
+{
+
+class cluster_decoder_impl : public cluster_decoder, public pdu_block
+{
+public:
+    cluster_decoder_impl() : gr::block("cluster_decoder", no_streams(), no_streams()) {}
+
+private:
+    void handle(Metadata metadata, const pmt::pmt_t& vector) override
+    {
+        const auto exchange = metadata.read<Exchange>();
+        validate(exchange);
+        const Reply reply = d_decoder.decode(exchange, metadata.read<Channel>(), elements<float>(vector));
+        if (reply.type == reply_type::none)
+            return;
+        metadata.write(reply);
+        // Symbols are never freed, so text that differs from read to read travels as bytes.
+        payload_fields(reply, [&](const char* key, const std::string& text) {
+            metadata.set(key, std::span(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
+        });
+        (reply.decoded() ? d_ok : d_fail).send(metadata.with(vector));
+    }
+
+    Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
+    Decoder d_decoder;
+};
+
+} // namespace
+
+cluster_decoder::sptr cluster_decoder::make()
+{
+    return gnuradio::make_block_sptr<cluster_decoder_impl>();
+}
+
+} // namespace rfprint::blocks

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <pmt/pmt.h>
+
+#include <complex>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace rfprint::blocks
+{
+
+/// The symbol for a string literal. Interning takes a global lock, so each thread does it once.
+inline const pmt::pmt_t& symbol(const char* literal)
+{
+    thread_local std::unordered_map<const char*, pmt::pmt_t> symbols;
+    pmt::pmt_t& known = symbols[literal];
+    if (!known)
+        known = pmt::intern(literal);
+    return known;
+}
+
+template <class T>
+pmt::pmt_t to_pmt(const T& value)
+{
+    if constexpr (std::is_same_v<T, bool>)
+        return pmt::from_bool(value);
+    else if constexpr (std::is_integral_v<T>)
+        return pmt::from_long(value);
+    else if constexpr (std::is_floating_point_v<T>)
+        return pmt::from_double(value);
+    else if constexpr (std::is_same_v<T, pmt::pmt_t>)
+        return value;
+    else if constexpr (std::is_convertible_v<T, std::string_view>)
+        return pmt::intern(std::string(value));
+    else if constexpr (std::is_same_v<typename T::value_type, uint8_t>)
+        return pmt::init_u8vector(value.size(), value.data());
+    else if constexpr (std::is_same_v<typename T::value_type, float>)
+        return pmt::init_f32vector(value.size(), value.data());
+    else
+        return pmt::init_c32vector(value.size(), value.data());
+}
+
+/// The elements of a uniform vector, which must outlive the span.
+template <class T>
+std::span<const T> elements(const pmt::pmt_t& vector)
+{
+    size_t size = 0;
+    const T* first;
+    if constexpr (std::is_same_v<T, uint8_t>)
+        first = pmt::u8vector_elements(vector, size);
+    else if constexpr (std::is_same_v<T, float>)
+        first = pmt::f32vector_elements(vector, size);
+    else
+        first = pmt::c32vector_elements(vector, size);
+    return {first, size};
+}
+
+template <class T>
+T from_pmt(const pmt::pmt_t& value)
+{
+    if constexpr (std::is_same_v<T, bool>)
+        return pmt::to_bool(value);
+    else if constexpr (std::is_integral_v<T>)
+        return pmt::to_long(value);
+    else if constexpr (std::is_floating_point_v<T>)
+        return pmt::to_double(value);
+    else if constexpr (std::is_same_v<T, std::string>)
+        return pmt::symbol_to_string(value);
+    else {
+        const auto values = elements<typename T::value_type>(value);
+        return T(values.begin(), values.end());
+    }
+}
+
+/// A PDU's dict. PMT's own look-ups and additions each walk the whole list, which would cost more
+/// than decoding does; this walks it once.
+class Metadata
+{
+public:
+    Metadata() = default;
+
+    explicit Metadata(const pmt::pmt_t& dict) : d_dict(dict)
+    {
+        d_entries.reserve(48);
+        for (pmt::pmt_t rest = dict; rest != pmt::PMT_NIL; rest = pmt::cdr(rest)) {
+            pmt::pmt_t entry = pmt::car(rest);
+            d_entries.emplace_back(pmt::car(entry).get(), std::move(entry));
+        }
+    }
+
+    template <class Record>
+    Record read() const
+    {
+        Record record;
+        Record::fields(record, [&]<class T>(const char* key, T& value) {
+            const pmt::pmt_t* entry = find(symbol(key));
+            if (!entry)
+                throw std::invalid_argument(std::string("missing key: ") + key);
+            value = from_pmt<T>(pmt::cdr(*entry));
+        });
+        return record;
+    }
+
+    /// Each key may be set once.
+    template <class T>
+    void set(const char* key, const T& value)
+    {
+        const pmt::pmt_t& name = symbol(key);
+        if (find(name))
+            d_dict = pmt::dict_delete(d_dict, name);
+        d_dict = pmt::acons(name, to_pmt(value), d_dict);
+    }
+
+    template <class Record>
+    void write(const Record& record)
+    {
+        Record::fields(record, [&](const char* key, const auto& value) { set(key, value); });
+    }
+
+    const pmt::pmt_t& dict() const { return d_dict; }
+    pmt::pmt_t with(const pmt::pmt_t& vector) const { return pmt::cons(d_dict, vector); }
+
+private:
+    const pmt::pmt_t* find(const pmt::pmt_t& key) const
+    {
+        for (const auto& [name, entry] : d_entries)
+            if (name == key.get())
+                return &entry;
+        return nullptr;
+    }
+
+    pmt::pmt_t d_dict = pmt::make_dict();
+    std::vector<std::pair<const pmt::pmt_base*, pmt::pmt_t>> d_entries;
+};
+
+} // namespace rfprint::blocks

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "pdu.h"
+
+#include <gnuradio/block.h>
+#include <gnuradio/io_signature.h>
+
+namespace rfprint::blocks
+{
+
+/// Sends a message, first waiting while a subscriber is far behind. GNU Radio's message queues
+/// have no bound, so a recording would otherwise pile up in front of the slowest block.
+class Outlet
+{
+public:
+    Outlet(gr::basic_block& block, const char* port);
+    void send(const pmt::pmt_t& message);
+
+private:
+    gr::basic_block& d_block;
+    const pmt::pmt_t d_port;
+    unsigned d_sent = 0;
+};
+
+inline gr::io_signature::sptr no_streams()
+{
+    return gr::io_signature::make(0, 0, 0);
+}
+
+/// A block that handles the PDUs arriving on `in`. Malformed ones are logged and dropped.
+class pdu_block : virtual public gr::block
+{
+protected:
+    pdu_block();
+    virtual void handle(Metadata metadata, const pmt::pmt_t& vector) = 0;
+
+private:
+    void receive(const pmt::pmt_t& message);
+};
+
+} // namespace rfprint::blocks

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "preamble.h"
+
+namespace rfprint
+{
+
+/// A reply's cells as one hypothesis about the tag's clock sees them.
+struct Track {
+    const LineCode* code = nullptr;
+    int polarity = 1;
+    std::vector<double> starts;     ///< of each cell, and the end of the last
+    std::vector<float> values;      ///< matched-filter output, positive for a cell that starts high
+    std::vector<float> quadratures; ///< the same a quarter cycle late: timing error and noise
+
+    int cells() const { return values.size(); }
+    /// The mean over the first `cells` cells.
+    double chip(int cells) const
+    {
+        return (starts[cells] - starts[0]) / (cells * code->chips_per_cell());
+    }
+};
+
+/// Follows the clock cell by cell with a Kalman filter, until the signal or the window ends.
+/// The clock may drift by a few per cent over `typical_cells`.
+Track follow_clock(const Integral& integral, const LineCode& code, const Preamble& preamble,
+                   int typical_cells, int most_cells);
+
+/// Fits one smooth clock to every edge of the cells with these signs, and measures them again.
+/// The filter knows only the past; this is worth about half a decibel.
+Track refine_clock(const Integral& integral, const Track& track, std::span<const int8_t> signs);
+
+} // namespace rfprint

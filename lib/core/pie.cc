@@ -1,0 +1,216 @@
+#include "pie.h"
+#include "simd.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+namespace rfprint
+{
+namespace
+{
+
+constexpr float dip_ratio = 0.85f; // so commands as shallow as 20 % are heard
+constexpr float carrier_off_ratio = 0.3f;
+constexpr double carrier_off_us = 50; // no tag holds one state this long
+constexpr size_t longest_command_bits = 4200; // BlockWrite of 255 words
+
+float mean(std::span<const float> values)
+{
+    return std::accumulate(values.begin(), values.end(), 0.0f) / values.size();
+}
+
+/// Follows the envelope from one crossing of the middle level to the next.
+class EdgeReader
+{
+public:
+    EdgeReader(std::span<const float> envelope, size_t position, float low, float high, int reach)
+        : d_envelope(envelope), d_position(position), d_low(low), d_high(high), d_reach(reach)
+    {
+    }
+
+    bool starved() const { return d_starved; }
+
+    /// The next edge in this direction, if it comes before `limit`.
+    template <bool rising>
+    std::optional<double> next(double limit)
+    {
+        const float middle = (d_low + d_high) / 2;
+        const float past = middle + (rising ? 0.1f : -0.1f) * (d_high - d_low);
+        const auto beyond = [](float value, float level) {
+            return rising ? value > level : value < level;
+        };
+        // `settled` reads a few samples past an edge.
+        const size_t available = d_envelope.size() - std::min(d_envelope.size(), margin);
+        const size_t wanted = static_cast<size_t>(limit) + 3, end = std::min(wanted, available);
+        size_t k = d_position;
+        if (d_reach == 0)
+            while (k < end && !beyond(d_envelope[k], past))
+                ++k;
+        else
+            while (k < end && !beyond(at(k), past))
+                ++k;
+        if (k >= end) {
+            d_starved |= wanted > available;
+            return std::nullopt;
+        }
+        const size_t previous = std::exchange(d_position, k);
+        while (k > previous + 1 && beyond(at(k - 1), middle))
+            --k;
+        const float before = at(k - 1), after = at(k);
+        const float part = after != before ? (middle - before) / (after - before) : 0.5f;
+        const double edge = k - 0.5 + std::clamp(part, 0.0f, 1.0f);
+        return edge <= limit ? std::optional(edge) : std::nullopt;
+    }
+
+    /// A rising edge placed by the area under it, which unlike a crossing does not depend on where
+    /// the samples fall.
+    double settled(double edge, double pulse) const
+    {
+        const size_t half = std::clamp<size_t>(pulse / 2, 1, margin - 1);
+        const size_t centre = std::lround(edge);
+        const float level = mean(d_envelope.subspan(centre - half, 2 * half));
+        const double offset = 2.0 * half * ((d_low + d_high) / 2 - level) / (d_high - d_low);
+        return std::clamp(centre + offset, edge - 1, edge + 1);
+    }
+
+private:
+    static constexpr size_t margin = 4;
+
+    float at(size_t k) const
+    {
+        return d_reach ? mean(d_envelope.subspan(k - d_reach, 2 * d_reach + 1)) : d_envelope[k];
+    }
+
+    std::span<const float> d_envelope;
+    size_t d_position;
+    float d_low, d_high;
+    int d_reach;
+    bool d_starved = false;
+};
+
+/// Reads delimiter, data-0, RTcal, perhaps TRcal, and the bits. Bounds are Gen2's, widened for
+/// filters, shaped pulses and the envelope's resolution.
+bool read_frame(EdgeReader& edges, double search_from, double per_us, Dip& dip)
+{
+    const auto start = edges.next<false>(search_from + 16 * per_us + 4);
+    const auto delimiter_end = start ? edges.next<true>(*start + 17 * per_us + 1) : std::nullopt;
+    if (!delimiter_end || *delimiter_end - *start < 7 * per_us - 1)
+        return false;
+
+    double rise = *delimiter_end, pulse = 0;
+    // A symbol runs from one rising edge to the next. Returns its length, or 0 if none comes.
+    const auto symbol = [&](double longest, double widest_pulse) -> double {
+        const auto fall = edges.next<false>(rise + longest);
+        const auto next = fall ? edges.next<true>(*fall + widest_pulse) : std::nullopt;
+        if (!next || *next - rise > longest)
+            return 0;
+        pulse = *next - *fall;
+        return *next - std::exchange(rise, *next);
+    };
+
+    dip.start = *start;
+    dip.tari = symbol(29 * per_us + 1, 18 * per_us + 1);
+    if (dip.tari < 5 * per_us - 0.5)
+        return false;
+    const double widest_pulse = 0.75 * dip.tari + 1;
+    dip.rtcal = symbol(3.3 * dip.tari + 3, widest_pulse);
+    if (dip.rtcal < 2.25 * dip.tari)
+        return false;
+    const double rtcal_end = edges.settled(rise, pulse);
+    const double longest_bit = 0.76 * dip.rtcal + 0.5;
+
+    double length = symbol(3.3 * dip.rtcal, widest_pulse);
+    if (length > longest_bit) {
+        dip.trcal = edges.settled(rise, pulse) - rtcal_end;
+        length = symbol(longest_bit, widest_pulse);
+    }
+    dip.bits.reserve(32);
+    for (; length > 0; length = symbol(longest_bit, widest_pulse)) {
+        if (length < 0.6 * dip.tari || dip.bits.size() == longest_command_bits)
+            return false;
+        dip.bits.push_back(length > dip.rtcal / 2);
+    }
+    dip.end = edges.settled(rise, pulse);
+    return dip.bits.size() >= 4;
+}
+
+} // namespace
+
+// A delimiter lasts 12.5 us, so it covers two whole strides wherever it starts.
+PieSlicer::PieSlicer(double envelope_rate)
+    : d_per_us(envelope_rate * 1e-6), d_stride(std::max<size_t>(1, 4.1 * d_per_us))
+{
+}
+
+size_t PieSlicer::find_dip(std::span<const float> envelope, size_t from) const
+{
+    const auto search = [&](auto&& stride_sum) {
+        if (!can_examine(from, envelope.size()))
+            return from;
+        const float* here = &envelope[from];
+        float a = stride_sum(here - 3 * d_stride), b = stride_sum(here - 2 * d_stride),
+              c = stride_sum(here - d_stride), d = stride_sum(here);
+        for (; can_examine(from, envelope.size()); from += d_stride) {
+            const float e = stride_sum(&envelope[from + d_stride]);
+            if (d + e < dip_ratio * (a + b))
+                break;
+            a = b, b = c, c = d, d = e;
+        }
+        return from;
+    };
+    if (d_stride == 4)
+        return search([](const float* first) { return total(load4(first)); });
+    return search([&](const float* first) { return std::accumulate(first, first + d_stride, 0.f); });
+}
+
+Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool final) const
+{
+    const size_t off_length = std::max<size_t>(carrier_off_us * d_per_us, 8 * d_stride);
+    if (position + off_length > envelope.size())
+        return {final ? Dip::Kind::nothing : Dip::Kind::undecided};
+
+    const auto before = envelope.subspan(position - 7 * d_stride, 5 * d_stride);
+    const float high = mean(before);
+    // The dip was noticed up to a stride before the carrier fell, or up to two after.
+    float low = high;
+    for (size_t k = position; k <= position + 2 * d_stride; ++k)
+        low = std::min(low, mean(envelope.subspan(k, d_stride + d_stride / 2)));
+    if (!(low < dip_ratio * high))
+        return {};
+
+    const auto after = envelope.subspan(position + 2 * d_stride, off_length - 2 * d_stride);
+    if (std::all_of(after.begin(), after.end(),
+                    [&](float level) { return level < carrier_off_ratio * high; }))
+        return {Dip::Kind::carrier_off, static_cast<double>(position - 2 * d_stride)};
+
+    // The sharp reading is right for short pulses, a smoothed one for a noisy carrier.
+    float roughness = 0;
+    for (size_t k = 1; k < before.size(); ++k)
+        roughness += std::abs(before[k] - before[k - 1]) / (before.size() - 1);
+    const float contrast = (high - low) / roughness;
+    if (contrast < 2.5f)
+        return {};
+    const int widest_reach = contrast < 16 ? std::min<int>(2 * d_per_us, 2) : 0;
+    Dip best;
+    for (int reach = 0; reach <= widest_reach; ++reach) {
+        const size_t from = position - 2 * d_stride;
+        EdgeReader edges(envelope, from, low, high, reach);
+        Dip dip{Dip::Kind::command};
+        const bool whole = read_frame(edges, from, d_per_us, dip);
+        if (edges.starved() && !final)
+            return {Dip::Kind::undecided};
+        if (!whole)
+            continue;
+        const CommandType type = classify_command(dip.bits);
+        if (type.reply != ReplyKind::any && type.crc_ok)
+            return dip;
+        if (dip.end > best.end)
+            best = std::move(dip);
+    }
+    return best;
+}
+
+} // namespace rfprint

@@ -1,0 +1,143 @@
+#include "preamble.h"
+#include "simd.h"
+
+#include <cmath>
+
+namespace rfprint
+{
+namespace
+{
+
+/// Correlating with chips is a weighted sum of the integral at their edges.
+struct Edge {
+    int chip;
+    float weight;
+};
+
+std::vector<Edge> edges_of(std::span<const int8_t> chips)
+{
+    std::vector<Edge> edges;
+    edges.reserve(chips.size() + 1);
+    for (int k = 0; k <= std::ssize(chips); ++k)
+        if (const int weight = (k ? chips[k - 1] : 0) - (k < std::ssize(chips) ? chips[k] : 0))
+            edges.push_back({k, static_cast<float>(weight)});
+    return edges;
+}
+
+/// The correlation for each start from `first` on, a sample apart. Returns the largest magnitude.
+RFPRINT_VECTORISED float correlate(const float* integral, std::span<const Edge> edges, double first,
+                                   double chip, std::span<float> scores)
+{
+    float* __restrict out = scores.data();
+    const int count = scores.size();
+    std::fill_n(out, count, 0.0f);
+    for (const Edge& edge : edges) {
+        const double position = first + edge.chip * chip;
+        const long whole = static_cast<long>(position);
+        const float* __restrict at = integral + whole;
+        const float late = edge.weight * static_cast<float>(position - whole);
+        const float early = edge.weight - late;
+        for (int i = 0; i < count; ++i)
+            out[i] += early * at[i] + late * at[i + 1];
+    }
+    float peak = 0;
+#pragma omp simd reduction(max : peak)
+    for (int i = 0; i < count; ++i)
+        peak = std::max(peak, std::abs(out[i]));
+    return peak;
+}
+
+} // namespace
+
+std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& code,
+                                     const SearchArea& area, size_t count)
+{
+    const std::vector<Edge> edges = edges_of(code.preamble_chips());
+    const double chips = code.preamble_chips().size();
+    // Neighbouring clocks part by this fraction of a chip over the whole preamble.
+    const double step = (count > 1 ? 0.25 : 0.42) / chips;
+    const int steps = std::lround(area.clock_error / step);
+    const int phases = std::ceil(5 / area.chip);
+
+    std::vector<Preamble> found;
+    std::vector<float> scores;
+    for (int k = -steps; k <= steps; ++k) {
+        const double chip = area.chip / (1 + k * step), length = chips * chip;
+        const double skipped = code.skipped_chips() * chip;
+        const double first = std::max(area.earliest + skipped, 0.0);
+        const double last = std::min(area.latest + skipped, integral.size() - length - 1);
+        if (last < first || chip < 1)
+            continue;
+        const size_t starts = last - first + 1;
+        scores.resize(starts);
+        const float scale = 1 / std::sqrt(length);
+        const size_t first_of_clock = found.size();
+        for (int phase = 0; phase < phases; ++phase) {
+            const double origin = first + static_cast<double>(phase) / phases;
+            float peak = correlate(integral.data(), edges, origin, chip, scores);
+            // Shifted by a chip, a subcarrier matches almost as well; only the data can tell.
+            for (size_t rank = 0; rank < std::min<size_t>(count, 3); ++rank) {
+                if (count == 1 && !found.empty() && peak * scale <= found[0].score)
+                    break;
+                const auto is_peak = [&](float score) { return std::abs(score) >= peak; };
+                const size_t at = std::find_if(scores.begin(), scores.end(), is_peak) - scores.begin();
+                if (at == starts || !(peak > 0))
+                    break;
+                const Preamble match{origin + at, chip, chip * (count > 1 ? 0.15 : 0.3) / chips,
+                                     static_cast<float>(scores[at] / length), peak * scale};
+                if (count == 1) {
+                    found.assign(1, match);
+                    break;
+                }
+                const auto twin = std::find_if(
+                    found.begin() + first_of_clock, found.end(), [&](const Preamble& other) {
+                        return std::abs(other.start - match.start) < chip / 2;
+                    });
+                if (twin == found.end())
+                    found.push_back(match);
+                else if (twin->score < match.score)
+                    *twin = match;
+                const size_t reach = 0.6 * chip;
+                std::fill(&scores[at - std::min(at, reach)],
+                          scores.data() + std::min(starts, at + reach + 1), 0.0f);
+                peak = 0;
+                for (float score : scores)
+                    peak = std::max(peak, std::abs(score));
+            }
+        }
+    }
+    const auto kept = found.begin() + std::min(count, found.size());
+    std::partial_sort(found.begin(), kept, found.end(),
+                      [](const Preamble& a, const Preamble& b) { return a.score > b.score; });
+    found.erase(kept, found.end());
+    return found;
+}
+
+Onset find_onset(const Integral& integral, double chip, double length)
+{
+    const double hop = chip / 2;
+    const long hops = static_cast<long>(integral.size() / hop) - 4;
+    const long after = length / hop, shortest_before = 16;
+    if (hops < after + shortest_before)
+        return {0, 0};
+    std::vector<double> energy(hops + 1);
+    for (long k = 0; k < hops; ++k)
+        energy[k + 1] = energy[k] + square(2 * integral.inside(k * hop + chip) -
+                                           integral.inside(k * hop) -
+                                           integral.inside(k * hop + 2 * chip));
+    Onset best{0, 0};
+    double best_rise = 0;
+    for (long k = shortest_before; k + after <= hops; ++k) {
+        const long before = std::min(k, after);
+        const double high = (energy[k + after] - energy[k]) / after;
+        const double low = (energy[k] - energy[k - before]) / before;
+        // Weighing the quiet side more keeps the pick from sliding into the reply.
+        if (const double rise = high - 1.5 * low; rise > best_rise) {
+            best_rise = rise;
+            best = {(k + 2) * hop, static_cast<float>(high / std::max(low, 1e-6 * high))};
+        }
+    }
+    return best;
+}
+
+} // namespace rfprint

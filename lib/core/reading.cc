@@ -1,0 +1,93 @@
+#include "reading.h"
+#include "simd.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace rfprint
+{
+
+double Reading::start() const
+{
+    const LineCode& code = *track.code;
+    // The filter has settled by the end of the preamble; its first guesses are rough.
+    const int settled = code.preamble_cells().size();
+    return track.starts[settled] - chip() * (settled * code.chips_per_cell() +
+                                             code.first_cell_chip() + code.skipped_chips());
+}
+
+void Reading::assume(Bits other)
+{
+    bits = std::move(other);
+    signs = track.code->encode(bits);
+    const float* values = track.values.data();
+    float sum = 0, squares = 0, count = 0;
+#pragma omp simd reduction(+ : sum, squares, count)
+    for (int k = 0; k < cells(); ++k) {
+        const float agreed = values[k] * signs[k];
+        sum += agreed;
+        squares += square(agreed);
+        count += square<float>(signs[k]);
+    }
+    level = sum / count;
+    scatter = std::max(squares / count - square(level), 1e-5f * square(level));
+    energy = sum > 0 ? square(sum) / (count * cell_samples()) : 0;
+}
+
+Reading read_track(Track track, std::span<const int> lengths)
+{
+    const LineCode& code = *track.code;
+    Reading reading{std::move(track)};
+    const std::vector<float>& values = reading.track.values;
+    const int shortest = code.cells_for(lengths.front());
+    if (reading.track.cells() < shortest)
+        return reading;
+
+    const auto magnitude = [&](int from, int to) {
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int k = from; k < to; ++k)
+            sum += std::abs(values[k]);
+        return sum;
+    };
+    const float between_signal_and_noise = 0.6f * magnitude(0, shortest) / shortest;
+    int bits = lengths.front(), counted = shortest;
+    float surplus = 0;
+    for (int length : lengths.subspan(1)) {
+        const int cells = code.cells_for(length);
+        if (cells > reading.track.cells())
+            break;
+        surplus += magnitude(counted, cells) - between_signal_and_noise * (cells - counted);
+        counted = cells;
+        if (surplus > 0) {
+            bits = length;
+            surplus = 0;
+        }
+    }
+    reading.assume(code.decide(values, bits));
+    return reading;
+}
+
+double evidence(const Integral& integral, const Reading& reading)
+{
+    // Three looks at the noise for each cell: in its value, in quadrature, and in its mean.
+    const Track& track = reading.track;
+    double residual = reading.scatter * reading.cells();
+    float before = integral.at(track.starts[0]);
+    for (int k = 0; k < reading.cells(); ++k) {
+        const float after = integral.at(track.starts[k + 1]);
+        residual += reading.signs[k] ? square(track.quadratures[k]) + square(after - before)
+                                     : square(track.values[k]);
+        before = after;
+    }
+    const double explained = reading.energy * reading.cell_samples();
+    return 1.5 * reading.cells() * std::log1p(explained / residual) -
+           reading.bits.size() * std::numbers::ln2;
+}
+
+double misfit(const Reading& reading)
+{
+    return reading.scatter / square(reading.level);
+}
+
+} // namespace rfprint

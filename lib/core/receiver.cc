@@ -1,0 +1,37 @@
+#include <rfprint/core/receiver.h>
+
+namespace rfprint
+{
+
+Read WindowReader::read(const Exchange& exchange, Samples window)
+{
+    if (d_baseband.size() < window.size())
+        d_baseband.resize(window.size());
+    const std::span baseband(d_baseband.data(), window.size());
+    Read read{exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window, baseband};
+    read.reply = d_decoder.decode(exchange, read.channel, baseband);
+    if (read.reply.decoded())
+        read.quality = estimate_quality(exchange, read.channel, read.reply, baseband);
+    return read;
+}
+
+Receiver::Receiver(double sample_rate, Projection projection, bool epcs_only, Handler handler)
+    : d_gate(sample_rate, [this](const Exchange& exchange, Samples window) { handle(exchange, window); }),
+      d_reader(projection), d_epcs_only(epcs_only), d_handler(std::move(handler))
+{
+}
+
+void Receiver::handle(const Exchange& exchange, Samples window)
+{
+    d_tally.commands += !exchange.command_bits.empty();
+    const ReplyKind kind = classify_command(exchange.command_bits).reply;
+    if (d_epcs_only && d_tally.epcs > 0 && kind != ReplyKind::epc && kind != ReplyKind::any)
+        return;
+    const Read read = d_reader.read(exchange, window);
+    d_tally.epcs += read.reply.type == reply_type::epc;
+    if (read.reply.type == reply_type::failure)
+        ++d_tally.failures[read.reply.reason];
+    d_handler(read);
+}
+
+} // namespace rfprint

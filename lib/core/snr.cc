@@ -1,0 +1,126 @@
+#include <rfprint/core/snr.h>
+
+#include "simd.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace rfprint
+{
+namespace
+{
+
+constexpr double highest_db = 100; // what a noiseless signal reports
+/// With fewer samples to a chip, every one of them is on an edge.
+constexpr double fewest_samples_for_residual = 6;
+
+double decibels(double signal, double noise)
+{
+    return std::clamp(10 * std::log10(std::max(signal, 1e-300) / std::max(noise, 1e-300)),
+                      -highest_db, highest_db);
+}
+
+struct Levels {
+    double amplitude, noise_variance;
+};
+
+/// Level and noise in the middle `share` of each chip, away from the edges.
+RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> baseband,
+                                    double chip, double share)
+{
+    const int count = reply.chips.size(), last_first = baseband.size();
+    const int width = chip * share >= 8 ? 4 * std::lround(chip * share / 4 - 0.2)
+                                        : std::max<int>(1, chip * share);
+    std::vector<float> means(count);
+    const float lead = 0.5f - 0.5f * width, per_sample = 1.0f / width;
+    Float4 within{};
+    for (int k = 0; k < count; ++k) {
+        const int first = (reply.chip_starts[k] + reply.chip_starts[k + 1]) / 2 + lead;
+        const float* values = &baseband[std::clamp(first, 0, last_first - width)];
+        Float4 sums{}, squares{};
+        int i = 0;
+        // Measuring from the first sample keeps single precision enough at any SNR.
+        for (; i + 4 <= width; i += 4) {
+            const Float4 step = load4(values + i) - values[0];
+            sums += step;
+            squares += step * step;
+        }
+        float sum = total(sums);
+        for (; i < width; ++i) {
+            sum += values[i] - values[0];
+            squares[0] += square(values[i] - values[0]);
+        }
+        means[k] = values[0] + sum * per_sample;
+        within += squares - square(sum) * per_sample / 4;
+    }
+
+    // Chips come in pairs of opposite sign, so the leak's remains cancel in the amplitude. Second
+    // differences take them out of the scatter.
+    const uint8_t* chips = reply.chips.data();
+    float sum = 0, pairs = 0, between = 0;
+#pragma omp simd reduction(+ : sum, pairs)
+    for (int k = 0; k < count; k += 2) {
+        const float sign = chips[k] - chips[k + 1];
+        sum += sign * (means[k] - means[k + 1]);
+        pairs += sign * sign;
+    }
+    const float amplitude = sum / (2 * std::max(pairs, 1.0f));
+#pragma omp simd reduction(+ : between)
+    for (int k = 1; k < count - 1; ++k)
+        between += square(means[k - 1] - 2 * means[k] + means[k + 1] -
+                          2 * amplitude * (chips[k - 1] - 2 * chips[k] + chips[k + 1]));
+    return {amplitude, total(within) / (count * width) + between / (6 * (count - 2))};
+}
+
+} // namespace
+
+RFPRINT_VECTORISED double paper_snr_db(std::span<const float> baseband, bool high_is_one)
+{
+    double highs = 0, high_sum = 0, sum = 0, squares = 0;
+    for (size_t done = 0; done < baseband.size(); done += 1024) {
+        const float* values = &baseband[done];
+        const int count = std::min<size_t>(1024, baseband.size() - done);
+        float n = 0, high = 0, all = 0, power = 0;
+#pragma omp simd reduction(+ : n, high, all, power)
+        for (int i = 0; i < count; ++i) {
+            n += values[i] > 0 ? 1.0f : 0.0f;
+            high += std::max(values[i], 0.0f);
+            all += values[i];
+            power += square(values[i]);
+        }
+        highs += n, high_sum += high, sum += all, squares += power;
+    }
+    const double lows = baseband.size() - highs, low_sum = sum - high_sum;
+    if (highs == 0 || lows == 0)
+        return -highest_db;
+    const double distance = high_sum / highs - low_sum / lows;
+    const double scatter = squares - square(high_sum) / highs - square(low_sum) / lows;
+    return decibels((high_is_one ? highs : lows) * square(distance), scatter);
+}
+
+Quality estimate_quality(const Exchange& exchange, const Channel& channel, const Reply& reply,
+                         std::span<const float> baseband)
+{
+    const float first = reply.chip_starts.front(), last = reply.chip_starts.back();
+    const double chip = (last - first) / reply.chips.size();
+    const double bit = 2 * reply.cycles_per_bit * chip;
+    // Edges limit a strong reply's measure, and the number of samples a weak one's.
+    Levels levels = fit_chips(reply, baseband, chip, 0.5);
+    if (square(levels.amplitude) * chip < 10 * levels.noise_variance)
+        levels = fit_chips(reply, baseband, chip, 0.85);
+    if (chip < fewest_samples_for_residual && channel.off_axis_power > 0)
+        levels.noise_variance = std::min(levels.noise_variance, channel.off_axis_power);
+
+    const double power = square(levels.amplitude);
+    const double phase = channel.axis_rad + (reply.amplitude < 0 ? std::numbers::pi : 0) +
+                         2 * std::numbers::pi * channel.carrier_offset_hz *
+                             (reply.time_s - exchange.seconds_at(0));
+    // The projection keeps one of the noise's two dimensions.
+    return {decibels(power * bit, 2 * levels.noise_variance),
+            paper_snr_db(baseband.subspan(first, last - first), reply.amplitude > 0),
+            10 * std::log10(std::max(power * square(channel.carrier_level), 1e-300)),
+            std::remainder(phase, 2 * std::numbers::pi)};
+}
+
+} // namespace rfprint
