@@ -30,7 +30,8 @@ target_include_directories(rfprint-core PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(rfprint-core PUBLIC cxx_std_20)
 target_compile_options(rfprint-core PRIVATE
-    -fopenmp-simd -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+    -fopenmp-simd -fno-math-errno -fno-trapping-math -fno-semantic-interposition
+    -Wno-psabi) # the vector helpers are always inlined, so they have no ABI
 target_link_libraries(rfprint-core PRIVATE Volk::volk)
 
 if(RFPRINT_SANITIZE)

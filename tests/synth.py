@@ -146,10 +146,11 @@ class Air:
         count = int((self.now + 100e-6) * self.rate) + 2
         carrier, tag = np.ones(count, "f4"), np.ones(count, "c8")
         if self.lows and self.phase_reversal:
-            knots = np.ravel([(2 * a - (a + b) / 2, 2 * b - (a + b) / 2) for a, b in self.lows])
-            signs = np.repeat((-1.0) ** np.arange(len(self.lows) + 1), 2)[1:-1]
+            ramp = max(self.link.pulse * self.link.tari, 2e-6) / 2
+            knots = np.ravel([(a - ramp, a + ramp, b - ramp, b + ramp) for a, b in self.lows])
+            signs = np.ravel([(s, 0, 0, -s) for s in (-1.0) ** np.arange(len(self.lows))])
             times = (np.arange(count) + 0.5) / self.rate
-            carrier[:] = np.sin(np.pi / 2 * np.interp(times, np.maximum.accumulate(knots), signs))
+            carrier[:] = np.interp(times, np.maximum.accumulate(knots), signs)
         elif self.lows:
             first, low = self._sampled(np.ravel(self.lows), 1 - np.arange(2 * len(self.lows) - 1) % 2)
             carrier[first : first + len(low)] -= self.depth * low

@@ -85,6 +85,7 @@ void bind_receiver(py::module_& module, const char* name, const char* doc)
              py::arg("all") = false)
         .def("push", &Bound::push, py::arg("samples"))
         .def("flush", &Bound::flush)
+        .def("set_frequency", [](Bound& self, double hz) { self.receiver.set_frequency(hz); })
         .def_property_readonly("commands", [](Bound& self) { return self.receiver.tally().commands; })
         .def_property_readonly("epcs", [](Bound& self) { return self.receiver.tally().epcs; })
         .def_property_readonly("failures", [](Bound& self) { return self.receiver.tally().failures; })
@@ -110,6 +111,8 @@ py::dict traits_of(const py::dict& metadata, const Array<float>& baseband)
 
 } // namespace
 
+void bind_bench(py::module_& module);
+
 PYBIND11_MODULE(_core, module)
 {
     module.doc() = "The DSP core. It needs no GNU Radio.";
@@ -122,6 +125,7 @@ PYBIND11_MODULE(_core, module)
         "paper_snr_db",
         [](const Array<float>& baseband) { return paper_snr_db(view(baseband), true); },
         py::arg("baseband"));
+    bind_bench(module);
     module.attr("EXCHANGE_KEYS") = py::tuple(to_dict(Exchange()));
     module.attr("TRAITS") = py::tuple(to_dict(Traits()));
 }

@@ -22,10 +22,7 @@ private:
         if (reply.type == reply_type::none)
             return;
         metadata.write(reply);
-        // Symbols are never freed, so text that differs from read to read travels as bytes.
-        payload_fields(reply, [&](const char* key, const std::string& text) {
-            metadata.set(key, std::span(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
-        });
+        payload_fields(reply, [&](const char* key, const std::string& text) { metadata.set(key, text_to_pmt(text)); });
         (reply.decoded() ? d_ok : d_fail).send(metadata.with(vector));
     }
 

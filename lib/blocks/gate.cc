@@ -2,10 +2,13 @@
 #include <rfprint/core/gate.h>
 
 #include "pdu_block.h"
+#include "radio_tags.h"
 
 #include <gnuradio/block_detail.h>
 #include <gnuradio/buffer_reader.h>
 #include <gnuradio/io_signature.h>
+
+#include <chrono>
 
 namespace rfprint::blocks
 {
@@ -21,7 +24,7 @@ class gate_impl : public gate
 public:
     explicit gate_impl(double sample_rate)
         : gr::block("gate", gr::io_signature::make(1, 1, sizeof(Sample)), no_streams()),
-          d_gate(sample_rate, [this](const Exchange& exchange, Samples window) { send(exchange, window); })
+          d_rate(sample_rate), d_tags(sample_rate), d_gate(sample_rate, [this](const Exchange& exchange, Samples window) { send(exchange, window); })
     {
         set_history(unread_history + 1);
     }
@@ -39,7 +42,11 @@ public:
         const auto& reader = detail()->input(0);
         const bool last = reader->done() && reader->items_available() == available[0];
         const size_t count = available[0] - unread_history - !last;
-        d_gate.push({static_cast<const Sample*>(inputs[0]) + unread_history, count});
+        const Samples samples(static_cast<const Sample*>(inputs[0]) + unread_history, count);
+        d_host_time_s = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+        d_newest_s = (nitems_read(0) + reader->items_available() - unread_history) / d_rate;
+        d_tags.walk(*this, samples, [&](Samples run) { d_gate.push(run); }, [&] { d_gate.flush(); },
+                    [&](double hz) { d_gate.set_frequency(hz); });
         if (last)
             d_gate.flush();
         consume_each(count);
@@ -52,11 +59,17 @@ private:
         Metadata metadata;
         metadata.write(exchange);
         metadata.set("command", classify_command(exchange.command_bits).name);
+        // With these, a later block can tell which samples were taken before some event.
+        metadata.set("host_time_s", d_host_time_s);
+        metadata.set("newest_sample_s", d_newest_s);
         d_out.send(metadata.with(to_pmt(window)));
     }
 
     Outlet d_out{*this, "out"};
+    const double d_rate;
+    RadioTags d_tags;
     Gate d_gate;
+    double d_host_time_s = 0, d_newest_s = 0;
 };
 
 } // namespace

@@ -43,6 +43,12 @@ pmt::pmt_t to_pmt(const T& value)
         return pmt::init_c32vector(value.size(), value.data());
 }
 
+/// Symbols are never freed, so text that differs from read to read travels as bytes.
+inline pmt::pmt_t text_to_pmt(const std::string& text)
+{
+    return pmt::init_u8vector(text.size(), reinterpret_cast<const uint8_t*>(text.data()));
+}
+
 /// The elements of a uniform vector, which must outlive the span.
 template <class T>
 std::span<const T> elements(const pmt::pmt_t& vector)

@@ -9,8 +9,8 @@ namespace rfprint
 namespace
 {
 
-/// The loop is tuned for cells at the edge of decoding; stronger ones need less of it.
-constexpr double design_cell_snr = 8;
+/// Weaker cells do not decode, and stronger ones would make the loop follow the edges' shape.
+constexpr double lowest_cell_snr = 8, highest_cell_snr = 100;
 /// The signal has ended once this many cells' worth of it is missing.
 constexpr float missing_cells = 4;
 
@@ -19,7 +19,7 @@ struct Cell {
 };
 
 template <class Lookup>
-Cell measure(Lookup&& integral, double start, double chip, int chips)
+RFPRINT_INLINE Cell measure(Lookup&& integral, double start, double chip, int chips)
 {
     Cell cell{};
     float first = integral(start);
@@ -35,13 +35,14 @@ Cell measure(Lookup&& integral, double start, double chip, int chips)
 
 } // namespace
 
-Track follow_clock(const Integral& integral, const LineCode& code, const Preamble& preamble,
-                   int typical_cells, int most_cells)
+RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& code, const Preamble& preamble,
+                   double noise_power, int typical_cells, int most_cells)
 {
     const int chips = code.chips_per_cell();
     const auto known = code.preamble_cells();
     const float polarity = preamble.amplitude < 0 ? -1 : 1;
     double chip = preamble.chip, start = preamble.start + code.first_cell_chip() * chip;
+    const int wanted_cells = most_cells;
     most_cells = std::min<double>(most_cells, (integral.size() - start) / (0.85 * chips * chip));
 
     Track track{&code, static_cast<int>(polarity), std::vector<double>(most_cells + 1),
@@ -49,7 +50,8 @@ Track follow_clock(const Integral& integral, const LineCode& code, const Preambl
     const float level = std::abs(preamble.amplitude) * chips * chip;
     // Inner edges always count, and each outer one half the time.
     const double samples_per_quadrature = chips * chip / (level * (2 * chips - 1));
-    const double noise = square(samples_per_quadrature * level) / design_cell_snr;
+    const double cell_snr = square(level) / (1.5 * std::max(noise_power, 1e-30) * chips * chip);
+    const double noise = square(samples_per_quadrature * level) / std::clamp(cell_snr, lowest_cell_snr, highest_cell_snr);
     const double wander = square(0.08 * chip / typical_cells);
     const float soft_gain = 2.5f / level, missing_level = 0.55f * level;
     const double shortest = 0.85 * chip, longest = 1.15 * chip, size = integral.size();
@@ -81,6 +83,7 @@ Track follow_clock(const Integral& integral, const LineCode& code, const Preambl
         sc += chips * cc;
         cc += wander;
     }
+    track.ran_out = k < wanted_cells && missing < level;
     track.starts[k] = start;
     track.starts.resize(k + 1);
     track.values.resize(k);
@@ -123,6 +126,7 @@ Track refine_clock(const Integral& integral, const Track& track, std::span<const
 
     Track refined{track.code, track.polarity, std::move(starts), std::vector<float>(cells),
                   std::vector<float>(cells)};
+    refined.ran_out = track.ran_out;
     for (int k = 0; k < cells; ++k) {
         const double length = (refined.starts[k + 1] - refined.starts[k]) / chips;
         if (!(length > chip / 2))

@@ -12,6 +12,7 @@ struct Track {
     std::vector<double> starts;     ///< of each cell, and the end of the last
     std::vector<float> values;      ///< matched-filter output, positive for a cell that starts high
     std::vector<float> quadratures; ///< the same a quarter cycle late: timing error and noise
+    bool ran_out = false; ///< the window ended while the tag was still sending
 
     int cells() const { return values.size(); }
     /// The mean over the first `cells` cells.
@@ -22,9 +23,9 @@ struct Track {
 };
 
 /// Follows the clock cell by cell with a Kalman filter, until the signal or the window ends.
-/// The clock may drift by a few per cent over `typical_cells`.
+/// The clock may drift by a few per cent over `typical_cells`. `noise_power` need only be rough.
 Track follow_clock(const Integral& integral, const LineCode& code, const Preamble& preamble,
-                   int typical_cells, int most_cells);
+                   double noise_power, int typical_cells, int most_cells);
 
 /// Fits one smooth clock to every edge of the cells with these signs, and measures them again.
 /// The filter knows only the past; this is worth about half a decibel.

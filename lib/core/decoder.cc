@@ -1,5 +1,6 @@
 #include <rfprint/core/decoder.h>
 
+#include "repair.h"
 #include "reply_search.h"
 #include "simd.h"
 
@@ -10,16 +11,15 @@ namespace rfprint
 namespace
 {
 
-constexpr double longest_t2_cycles = 20;
 /// Power counts as a tag's at this multiple of the noise before the reply.
-constexpr double above_noise = 4;
+constexpr double above_noise = 2.5;
 
 /// A second tag spoils the fit along the first one's line, or shows across it.
 bool second_tag(const Reading& reading, const Channel& channel)
 {
     const double floor = above_noise * channel.quiet_power;
-    const double scatter_power = reading.scatter / reading.cell_samples();
-    return (misfit(reading) > 0.05 && scatter_power > floor) ||
+    const double misfit_of_one_tag = 0.05 + 0.15 / square(reading.chip());
+    return (misfit(reading) > misfit_of_one_tag && reading.scatter_power() > floor) ||
            (channel.off_axis_power > 0.03 * channel.on_axis_power && channel.off_axis_power > floor);
 }
 
@@ -57,6 +57,8 @@ void describe(const Exchange& exchange, size_t window_size, Finding& finding, Re
 class Decoder::Impl
 {
 public:
+    explicit Impl(Effort effort) : d_search(effort) {}
+
     Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
     {
         const ReplyKind kind = classify_command(exchange.command_bits).reply;
@@ -93,6 +95,8 @@ public:
         return reply;
     }
 
+    ReplySearch& search() { return d_search; }
+
 private:
     Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
     {
@@ -117,7 +121,7 @@ private:
             return reason::undersampled;
         if (exchange.clipped)
             return reason::clipping;
-        const bool active = finding.present || channel.on_axis_power > above_noise * channel.quiet_power;
+        const bool active = finding.faint || channel.on_axis_power > above_noise * channel.quiet_power;
         if (cut_short(exchange, window_size, finding)) {
             if (exchange.closed_by == closed_by::carrier_off)
                 return reason::no_carrier;
@@ -129,7 +133,7 @@ private:
         if (kind == ReplyKind::epc && d_slot_interrupted && !finding.present)
             return reason::interrupted;
         if (kind == ReplyKind::rn16 && active)
-            return channel.on_axis_power > 2 * above_noise * channel.quiet_power ? reason::collision
+            return channel.on_axis_power > 3 * above_noise * channel.quiet_power ? reason::collision
                                                                                   : reason::too_weak;
         if (active)
             return reason::bad_crc;
@@ -145,9 +149,8 @@ private:
         if (finding.present) {
             const Reading& reading = finding.reading;
             const bool has_pc = classify_command(exchange.command_bits).reply == ReplyKind::epc;
-            const int declared = 32 + 16 * to_number(BitView(reading.bits).first(5));
-            const int bits = has_pc ? declared : reading.bits.size();
-            return reading.start() + reading.chip() * reading.track.code->chips_for(bits) > window_size;
+            const int bits = has_pc ? announced_length(reading.bits) : reading.bits.size();
+            return reading.track.ran_out && reading.start() + reading.chip() * reading.track.code->chips_for(bits) > window_size;
         }
         const int bits = link.preamble_bits() + reply_lengths(exchange.command_bits).front() + 1;
         return exchange.position_at(exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) +
@@ -161,12 +164,17 @@ private:
     double d_rn16_end_s = 0;
 };
 
-Decoder::Decoder() : d_impl(std::make_unique<Impl>()) {}
+Decoder::Decoder(Effort effort) : d_impl(std::make_unique<Impl>(effort)) {}
 Decoder::~Decoder() = default;
 
 Reply Decoder::decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
 {
     return d_impl->decode(exchange, channel, baseband);
+}
+
+std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+{
+    return d_impl->search().glimpse(exchange, channel, baseband);
 }
 
 } // namespace rfprint

@@ -1,14 +1,12 @@
 #include <rfprint/core/demodulator.h>
 
-#include "kernels.h"
-#include "simd.h"
+#include "carrier.h"
 
 #include <volk/volk.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 namespace rfprint
 {
@@ -18,23 +16,8 @@ namespace
 // The carrier is followed over about eight chips at a time. Gen2's codes put next to nothing there.
 constexpr size_t chips_per_segment = 8;
 constexpr double largest_untreated_turn_rad = 0.05;
-
-/// a * conj(b), without the library's checks for infinities.
-Sample times_conjugate(Sample a, Sample b)
-{
-    return {a.real() * b.real() + a.imag() * b.imag(), a.imag() * b.real() - a.real() * b.imag()};
-}
-
-float power(Sample z)
-{
-    return square(z.real()) + square(z.imag());
-}
-
-Sample direction(Sample z)
-{
-    const float length = std::sqrt(power(z));
-    return length > 0 ? z / length : Sample(1);
-}
+/// Neither noise nor a reply peaks this far above its mean power.
+constexpr float spike_power_ratio = 30;
 
 /// About half a chip, in whole vectors where there are samples to spare.
 size_t block_for(double chip)
@@ -42,24 +25,23 @@ size_t block_for(double chip)
     return chip >= 16 ? 4 * std::lround(chip / 8) : std::max(1L, std::lround(chip / 2));
 }
 
-/// The carrier's turn per sample.
-double carrier_turn(std::span<const Sample> blocks, size_t block)
+size_t blocks_per_segment(double chip)
 {
-    Sample product;
-    volk_32fc_x2_conjugate_dot_prod_32fc(&product, &blocks[1], &blocks[0], blocks.size() - 1);
-    return std::isfinite(power(direction(product))) ? std::arg(product) / block : 0;
+    return std::max(4L, std::lround(chips_per_segment * chip / block_for(chip)));
 }
 
-void derotate(Samples window, double turn, std::vector<Sample>& result)
+/// The link's chip, or without one the longest that could make a reply in this window.
+double slowest_chip(const Exchange& exchange, size_t window_size)
 {
-    result.resize(window.size());
-    const Sample step(std::polar(1.0, -turn));
-    Sample phase(1);
-#if VOLK_VERSION >= 030100
-    volk_32fc_s32fc_x2_rotator2_32fc(result.data(), window.data(), &step, &phase, window.size());
-#else
-    volk_32fc_s32fc_x2_rotator_32fc(result.data(), window.data(), step, &phase, window.size());
-#endif
+    if (exchange.link.known())
+        return exchange.link.chip_s() * exchange.sample_rate;
+    return std::min(Link{slowest_blf_hz}.chip_s() * exchange.sample_rate, window_size / 46.0);
+}
+
+Channel blank(std::span<float> baseband)
+{
+    std::fill(baseband.begin(), baseband.end(), 0.0f);
+    return {};
 }
 
 /// The sum of squares points along the tag's line, at twice its angle. Each term's weight is capped
@@ -95,70 +77,54 @@ RFPRINT_VECTORISED Sample split_power(std::span<const Sample> band, Sample axis)
     return Sample(along, across) / static_cast<float>(std::max<size_t>(band.size(), 1));
 }
 
-RFPRINT_VECTORISED void project(const Sample* samples, int count, Sample axis, float level,
-                                float slope, float* __restrict baseband)
+/// Returns the ratio of the result's peak power to its mean.
+RFPRINT_VECTORISED float project(Samples window, const CarrierTrack& carrier, Sample axis, float* baseband)
 {
-    const float* __restrict parts = reinterpret_cast<const float*>(samples);
-    const float c = axis.real(), s = axis.imag();
-    for (int i = 0; i < count; ++i)
-        baseband[i] = parts[2 * i] * c + parts[2 * i + 1] * s - (level + slope * i);
+    Float8 peak{}, energy{};
+    for (const auto& [from, to, start, slope, heading] : carrier.lines()) {
+        const Sample along = times_conjugate(axis, std::conj(heading)) * (1 / carrier.level());
+        const float c = along.real(), s = along.imag();
+        const float level = times_conjugate(start, along).real(), rise = times_conjugate(slope, along).real();
+        const Float8 weights{c, s, c, s, c, s, c, s};
+        Float8 ramp = level + rise * Float8{0, 1, 2, 3, 4, 5, 6, 7};
+        const Sample* samples = window.data();
+        size_t i = from;
+        for (const size_t end = to; i + 8 <= end; i += 8, ramp += 8 * rise) {
+            const Float8 values = pair_sums(load<Float8>(samples + i) * weights, load<Float8>(samples + i + 4) * weights) - ramp;
+            store(baseband + i, values);
+            peak = peak > square(values) ? peak : square(values);
+            energy += square(values);
+        }
+        for (; i < to; ++i)
+            baseband[i] = samples[i].real() * c + samples[i].imag() * s - (level + rise * (i - from));
+    }
+    float highest = 0;
+    for (int lane = 0; lane < 8; ++lane)
+        highest = std::max(highest, peak[lane]);
+    return highest * window.size() / total(energy);
 }
-
-/// The carrier as straight lines between smoothed means of whole segments.
-class CarrierTrack
-{
-public:
-    CarrierTrack(std::span<const Sample> blocks, size_t block, size_t blocks_per_segment)
-        : d_segment(block * blocks_per_segment), d_knots(blocks.size() / blocks_per_segment)
-    {
-        std::vector<Sample> sums(d_knots.size());
-        sum_blocks(blocks.data(), blocks_per_segment, sums);
-        for (size_t k = 0; k < sums.size(); ++k) {
-            const bool inner = k > 0 && k + 1 < sums.size();
-            d_knots[k] = inner ? (sums[k - 1] + sums[k + 1]) * 0.25f + sums[k] * 0.5f : sums[k];
-            d_knots[k] /= d_segment;
-            d_level += std::sqrt(power(d_knots[k])) / sums.size();
-        }
-    }
-
-    float level() const { return d_level; }
-    Sample first() const { return d_knots.front(); }
-
-    /// Calls visit(from, to, carrier at `from`, its change per sample, its direction) for each line.
-    template <class Visit>
-    void each_line(size_t samples, Visit&& visit) const
-    {
-        for (size_t k = 0; k + 1 < d_knots.size(); ++k) {
-            const size_t knot = k * d_segment + d_segment / 2;
-            const size_t from = k == 0 ? 0 : knot;
-            const size_t to = k + 2 == d_knots.size() ? samples : knot + d_segment;
-            const Sample slope = (d_knots[k + 1] - d_knots[k]) / static_cast<float>(d_segment);
-            const float past_knot = from - (k * d_segment + (d_segment - 1) / 2.0);
-            visit(from, to, d_knots[k] + slope * past_knot, slope,
-                  direction(d_knots[k] + d_knots[k + 1]));
-        }
-    }
-
-private:
-    size_t d_segment;
-    std::vector<Sample> d_knots;
-    float d_level = 0;
-};
 
 /// One chip less the next, every half chip, in the carrier's frame. White noise of variance 1 per
 /// sample comes out with variance 1.
-void band_pass(std::span<const Sample> blocks, size_t block, const CarrierTrack& carrier,
+RFPRINT_VECTORISED void band_pass(std::span<const Sample> blocks, size_t block, const CarrierTrack& carrier,
                std::vector<Sample>& band)
 {
     band.resize(blocks.size() - 3);
     const float scale = 1 / (carrier.level() * std::sqrt(4.0f * block));
-    carrier.each_line(band.size() * block, [&](size_t from, size_t to, Sample, Sample slope,
-                                               Sample heading) {
+    for (const auto& [from, to, start, slope, heading] : carrier.lines()) {
         const Sample ramp = slope * (4.0f * block * block), turn = heading * scale;
-        for (size_t k = from / block; k < std::min(to / block, band.size()); ++k)
-            band[k] = times_conjugate(
-                (blocks[k] + blocks[k + 1]) - (blocks[k + 2] + blocks[k + 3]) + ramp, turn);
-    });
+        const size_t end = std::min(to / block, band.size());
+        size_t k = from / block;
+        const float a = ramp.real(), b = ramp.imag(), c = turn.real(), s = turn.imag();
+        for (; k + 4 <= end; k += 4) {
+            const Float8 z = (load<Float8>(&blocks[k]) + load<Float8>(&blocks[k + 1])) -
+                             (load<Float8>(&blocks[k + 2]) + load<Float8>(&blocks[k + 3])) + Float8{a, b, a, b, a, b, a, b};
+            store(reinterpret_cast<float*>(&band[k]),
+                  z * c + __builtin_shuffle(z, Int8{1, 0, 3, 2, 5, 4, 7, 6}) * Float8{s, -s, s, -s, s, -s, s, -s});
+        }
+        for (; k < end; ++k)
+            band[k] = times_conjugate((blocks[k] + blocks[k + 1]) - (blocks[k + 2] + blocks[k + 3]) + ramp, turn);
+    }
 }
 
 /// White noise is measured well even in a short stretch, from one sample to the next.
@@ -168,7 +134,7 @@ double white_noise_power(Samples quiet, float level)
         return 0;
     float sum = 0;
     for (size_t i = 1; i < quiet.size(); ++i)
-        sum += power((quiet[i] - quiet[i - 1]) / level);
+        sum += power((quiet[i] - quiet[i - 1]) * (1 / level));
     return sum / (4 * (quiet.size() - 1));
 }
 
@@ -176,74 +142,72 @@ double white_noise_power(Samples quiet, float level)
 
 Channel Demodulator::demodulate(const Exchange& exchange, Samples window, std::span<float> baseband)
 {
-    const Link link = exchange.link.known() ? exchange.link : Link{slowest_blf_hz};
-    const double chip = link.chip_s() * exchange.sample_rate;
-    size_t block = block_for(chip);
-    const size_t blocks_per_segment = std::max(4L, std::lround(chips_per_segment * chip / block));
-    const auto blank = [&] {
-        std::fill(baseband.begin(), baseband.end(), 0.0f);
-        return Channel{};
-    };
-    if (window.size() < 2 * block * blocks_per_segment)
-        return blank();
-
+    const double chip = slowest_chip(exchange, window.size());
+    const size_t block = block_for(chip);
+    if (window.size() < 2 * block * blocks_per_segment(chip))
+        return blank(baseband);
     if (d_projection == Projection::magnitude) {
         volk_32fc_magnitude_32f(baseband.data(), window.data(), window.size());
         d_copy.assign(baseband.begin(), baseband.end());
         window = d_copy;
     }
-    const auto sum_in_blocks = [&] {
-        d_blocks.resize(window.size() / block);
-        sum_blocks(window.data(), block, d_blocks);
-    };
-    sum_in_blocks();
-    Channel channel;
-    const double turn = d_projection == Projection::coherent ? carrier_turn(d_blocks, block) : 0;
+    sum_in_blocks(window, block);
+    double turn = d_projection == Projection::coherent ? carrier_turn(d_blocks, block) : 0;
     if (std::abs(turn) * window.size() > largest_untreated_turn_rad) {
-        derotate(window, turn, d_copy);
-        window = d_copy;
-        sum_in_blocks();
-        channel.carrier_offset_hz = turn * exchange.sample_rate / (2 * std::numbers::pi);
+        stop_carrier(window, d_blocks, block, turn, d_copy);
+        sum_in_blocks(window = d_copy, block);
+    } else {
+        turn = 0;
     }
-    const CarrierTrack carrier(d_blocks, block, blocks_per_segment);
-    if (!std::isnormal(carrier.level()))
-        return blank();
+    Channel channel = separate(exchange, window, baseband, true);
+    channel.carrier_offset_hz = turn * exchange.sample_rate / (2 * std::numbers::pi);
+    return channel;
+}
+
+void Demodulator::sum_in_blocks(Samples window, size_t block)
+{
+    d_blocks.resize(window.size() / block);
+    sum_blocks(window.data(), block, d_blocks);
+}
+
+Channel Demodulator::separate(const Exchange& exchange, Samples window, std::span<float> baseband,
+                              bool may_have_spikes)
+{
+    const double chip = slowest_chip(exchange, window.size());
+    size_t block = block_for(chip);
+    const CarrierTrack carrier(d_blocks, block, blocks_per_segment(chip), window.size());
+    if (!std::isnormal(carrier.level()) || carrier.level() < 0)
+        return blank(baseband);
 
     band_pass(d_blocks, block, carrier, d_band);
     Sample doubled = doubled_axis(d_band);
-    // With no Query heard, the tag is in whichever band is most line-like.
+    // With no Query heard, the tag may be in any band.
     for (double faster = chip / 2; !exchange.link.known() && faster >= std::max(1.0, chip / 16);
          faster /= 2) {
-        block = block_for(faster);
-        sum_in_blocks();
+        sum_in_blocks(window, block = block_for(faster));
         band_pass(d_blocks, block, carrier, d_band);
         doubled += doubled_axis(d_band) * static_cast<float>(faster / chip);
     }
+    if (!std::isfinite(power(doubled)))
+        return blank(baseband);
     const Sample axis = std::polar(1.0f, std::arg(doubled) / 2);
+    if (project(window, carrier, axis, baseband.data()) > spike_power_ratio && may_have_spikes) {
+        if (window.data() != d_copy.data())
+            d_copy.assign(window.begin(), window.end());
+        blank_spikes(carrier, d_copy);
+        sum_in_blocks(d_copy, block_for(chip));
+        return separate(exchange, d_copy, baseband, false);
+    }
 
-    carrier.each_line(window.size(), [&](size_t from, size_t to, Sample start, Sample slope,
-                                         Sample heading) {
-        const Sample along = times_conjugate(axis, std::conj(heading)) / carrier.level();
-        project(&window[from], to - from, along, times_conjugate(start, along).real(),
-                times_conjugate(slope, along).real(), &baseband[from]);
-    });
-
-    const double earliest_reply_s =
-        exchange.command_end_s +
-        link.reply_delay_s(exchange.rtcal_s) * (0.9 - link.clock_tolerance());
+    const Link link = exchange.link.known() ? exchange.link : Link{fastest_blf_hz};
+    const double earliest_reply_s = exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) * (0.9 - link.clock_tolerance());
     const size_t quiet = std::clamp<double>(exchange.position_at(earliest_reply_s), 0, window.size());
-    const size_t quiet_blocks = std::max<size_t>(quiet / block, 3) - 3;
-    const Sample whole = split_power(d_band, axis);
-    const Sample before = split_power(std::span(d_band).first(quiet_blocks), axis);
     const size_t probe = std::min<size_t>(quiet, 96);
-    channel.carrier_level = carrier.level();
-    channel.axis_rad = std::arg(axis) + std::arg(carrier.first());
-    channel.on_axis_power = whole.real();
-    channel.off_axis_power = whole.imag();
-    channel.quiet_power =
-        std::max<double>({before.real(), before.imag(),
-                          white_noise_power(window.subspan(quiet - probe, probe), carrier.level())});
-    return channel;
+    const Sample whole = split_power(d_band, axis);
+    const Sample before = split_power(std::span(d_band).first(std::max<size_t>(quiet / block, 3) - 3), axis);
+    return {carrier.level(), 0, std::arg(axis) + std::arg(carrier.lines().front().start), whole.real(), whole.imag(),
+            std::max<double>({before.real(), before.imag(),
+                              white_noise_power(window.subspan(quiet - probe, probe), carrier.level())})};
 }
 
 } // namespace rfprint

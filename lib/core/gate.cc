@@ -1,5 +1,6 @@
 #include <rfprint/core/gate.h>
 
+#include "history.h"
 #include "kernels.h"
 #include "pie.h"
 
@@ -13,7 +14,7 @@ namespace rfprint
 namespace
 {
 
-constexpr size_t piece_samples = 8192; // worked on while still in the cache
+constexpr size_t piece_length = 2048; // of envelope, scanned while still in the cache
 constexpr double longest_write_s = 20e-3;
 
 /// How long after a command its longest reply can still be on the air.
@@ -30,22 +31,27 @@ double longest_window_s(const Exchange& exchange)
     return nominal_s / (1 - widest_clock_error) + (delayed ? longest_write_s : 0);
 }
 
-/// A clipped carrier keeps hitting one value, though noise shows in the delimiter below it.
-bool is_clipped(Samples carrier, Samples delimiter)
+// A clipped carrier keeps hitting one value, though noise shows in the delimiter below it.
+bool is_noisy(Samples delimiter)
 {
-    const auto hits_a_rail = [&](auto part) {
+    size_t changes = 0;
+    for (size_t i = 1; i < delimiter.size(); ++i)
+        changes += delimiter[i] != delimiter[i - 1];
+    return 8 * changes >= 7 * (delimiter.size() - 1);
+}
+
+bool hits_a_rail(Samples carrier)
+{
+    const auto in = [&](auto part) {
         float rail = 0;
-        size_t hits = 0, changes = 0;
+        size_t hits = 0;
         for (Sample sample : carrier)
             rail = std::max(rail, std::abs(part(sample)));
         for (Sample sample : carrier)
             hits += std::abs(part(sample)) == rail;
-        for (size_t i = 1; i < delimiter.size(); ++i)
-            changes += part(delimiter[i]) != part(delimiter[i - 1]);
-        return rail > 0 && hits >= 4 && 3 * hits > carrier.size() && 4 * changes > 3 * delimiter.size();
+        return rail > 0 && hits >= 4 && 2 * hits > carrier.size();
     };
-    return hits_a_rail([](Sample sample) { return sample.real(); }) ||
-           hits_a_rail([](Sample sample) { return sample.imag(); });
+    return in([](Sample sample) { return sample.real(); }) || in([](Sample sample) { return sample.imag(); });
 }
 
 } // namespace
@@ -53,87 +59,103 @@ bool is_clipped(Samples carrier, Samples delimiter)
 class Gate::Impl
 {
 public:
-    Impl(double sample_rate, Handler handler)
+    Impl(double sample_rate, Handler handler, CommandHandler on_command)
         : d_rate(sample_rate), d_block(std::max<size_t>(1, sample_rate * 1e-6)),
-          d_slicer(sample_rate / d_block), d_handler(std::move(handler))
+          d_slicer(sample_rate / d_block), d_handler(std::move(handler)), d_on_command(std::move(on_command))
     {
         restart();
     }
 
-    void push(Samples piece)
+    void push(Samples samples)
     {
-        drop_old_samples();
-        d_samples.insert(d_samples.end(), piece.begin(), piece.end());
-        extend_envelope();
-        scan(false);
+        d_history.lend(samples);
+        while (extend_envelope())
+            scan(false);
+        d_history.keep_from(std::min(d_open ? d_open->start_offset : d_history.end(),
+                                     std::min(offset_of(needed_position()), offset_of(d_size))));
     }
 
     void flush()
     {
         scan(true);
-        close(d_first + d_envelope.size() * d_block, closed_by::end_of_stream);
-        d_first += d_samples.size();
-        d_samples.clear();
-        d_envelope.clear();
+        close(offset_of(d_size), closed_by::end_of_stream);
         restart();
     }
 
+    Samples open_window(int64_t start, int64_t end)
+    {
+        end = std::min(end, offset_of(d_size));
+        return d_open && d_open->start_offset == start && end > start ? finite_samples(start, end, d_mended) : Samples();
+    }
+
+    void set_frequency(double hz) { d_frequency = hz; }
     bool heard_carrier() const { return d_heard_carrier; }
 
 private:
     /// A stream may begin between a command and its reply, so a window is open from the start.
     void restart()
     {
-        d_position = d_slicer.history() / d_slicer.stride() * d_slicer.stride();
-        d_last_dip = d_first;
-        Exchange lead{d_rate, d_first};
-        lead.command_start_s = lead.command_end_s = d_first / d_rate;
+        d_last_dip = d_origin = d_history.end();
+        d_dropped = d_size = 0;
+        d_position = d_slicer.history();
+        Exchange lead{d_rate, d_origin};
+        lead.command_start_s = lead.command_end_s = d_origin / d_rate;
         open(std::move(lead));
     }
 
-    void drop_old_samples()
+    std::span<const float> envelope() const { return {d_envelope.data(), d_size}; }
+    size_t needed_position() const { return d_position - d_slicer.history(); }
+
+    /// Adds a piece to the envelope, if there are samples for it.
+    bool extend_envelope()
     {
-        size_t unneeded = std::min(d_position - std::min(d_position, d_slicer.history()),
-                                   d_envelope.size());
-        if (d_open)
-            unneeded = std::min<size_t>(unneeded, (d_open->start_offset - d_first) / d_block);
-        // Moving what is kept must cost little beside what is dropped.
-        if (unneeded * d_block < piece_samples || unneeded < 4 * (d_envelope.size() - unneeded))
-            return;
-        d_samples.erase(d_samples.begin(), d_samples.begin() + unneeded * d_block);
-        d_envelope.erase(d_envelope.begin(), d_envelope.begin() + unneeded);
-        d_first += unneeded * d_block;
-        d_position -= unneeded;
+        if (const size_t unneeded = std::min(needed_position(), d_size); unneeded > d_size / 2) {
+            std::copy(&d_envelope[0] + unneeded, &d_envelope[0] + d_size, d_envelope.begin());
+            d_dropped += unneeded;
+            d_size -= unneeded;
+            d_position -= unneeded;
+        }
+        const int64_t from = offset_of(d_size);
+        // A block that began in the last push is taken alone, as it has to be copied.
+        const size_t count = std::min<size_t>((d_history.end() - from) / d_block,
+                                              d_history.is_lent(from) ? piece_length : 1);
+        if (count == 0)
+            return false;
+        d_envelope.resize(std::max(d_envelope.size(), d_size + count));
+        const std::span fresh(&d_envelope[d_size], count);
+        d_size += count;
+        if (!block_envelope(d_history.get(from, offset_of(d_size)).data(), d_block, fresh)) {
+            std::replace_if(fresh.begin(), fresh.end(), [](float level) { return !std::isfinite(level); }, 0.0f);
+            d_last_not_finite = offset_of(d_size);
+        }
+        return true;
     }
 
-    void extend_envelope()
+    /// Samples whose power is not a finite number become zero.
+    Samples finite_samples(int64_t from, int64_t to, std::vector<Sample>& copy)
     {
-        const size_t known = d_envelope.size();
-        d_envelope.resize(d_samples.size() / d_block);
-        const auto fresh = std::span(d_envelope).subspan(known);
-        Sample* samples = d_samples.data() + known * d_block;
-        if (block_envelope(samples, d_block, fresh))
-            return;
-        for (size_t k = 0; k < fresh.size(); ++k)
-            if (!std::isfinite(fresh[k])) {
-                fresh[k] = 0;
-                std::fill_n(samples + k * d_block, d_block, Sample());
-            }
+        const Samples samples = d_history.get(from, to);
+        if (from >= d_last_not_finite)
+            return samples;
+        copy.resize(samples.size());
+        std::replace_copy_if(samples.begin(), samples.end(), copy.begin(),
+                             [](Sample sample) { return !std::isfinite(std::norm(sample)); }, Sample());
+        return copy;
     }
 
-    int64_t offset_of(double position) const { return d_first + std::llround(position * d_block); }
+    int64_t offset_of(double position) const { return d_origin + d_dropped * d_block + std::llround(position * d_block); }
     double seconds(double length) const { return length * d_block / d_rate; }
 
     void scan(bool final)
     {
         for (;;) {
-            d_position = d_slicer.find_dip(d_envelope, d_position);
+            d_position = d_slicer.find_dip(envelope(), d_position);
             note_steady_carrier();
             if (d_open && offset_of(1.0 * d_position - 2.0 * d_slicer.history()) > d_deadline)
                 close(d_deadline, closed_by::timeout);
-            if (!d_slicer.can_examine(d_position, d_envelope.size()))
+            if (!d_slicer.can_examine(d_position, d_size))
                 return;
-            Dip dip = d_slicer.examine(d_envelope, d_position, final);
+            Dip dip = d_slicer.examine(envelope(), d_position, final);
             if (dip.kind == Dip::Kind::undecided)
                 return;
             d_last_dip = offset_of(d_position);
@@ -151,7 +173,7 @@ private:
     /// Noise dips all the time; a carrier goes a millisecond without.
     void note_steady_carrier()
     {
-        if (!d_heard_carrier && d_position < d_envelope.size())
+        if (!d_heard_carrier && d_position < d_size)
             d_heard_carrier = offset_of(d_position) - d_last_dip > std::max(1e-3 * d_rate, 500.0) &&
                               d_envelope[d_position - 1] > 0;
     }
@@ -166,18 +188,20 @@ private:
 
         d_heard_carrier = true;
         d_link = query_link(command.bits, seconds(command.trcal)).value_or(d_link);
-        const double first_s = d_first / d_rate;
-        const Sample* delimiter = &d_samples[offset_of(command.start) - d_first];
-        d_delimiter.assign(delimiter + std::lround(3e-6 * d_rate),
-                           delimiter + std::lround(10e-6 * d_rate));
+        const int64_t start = offset_of(command.start);
+        d_noisy_delimiter = is_noisy(d_history.get(start + std::lround(3e-6 * d_rate), start + std::lround(10e-6 * d_rate)));
+        const double first_s = offset_of(0) / d_rate;
         open({d_rate, offset_of(command.end + 0.35 * command.rtcal), std::move(command.bits),
               first_s + seconds(command.start), first_s + seconds(command.end),
               seconds(command.rtcal), d_link});
+        if (d_on_command)
+            d_on_command(*d_open);
     }
 
     void open(Exchange exchange)
     {
         d_deadline = exchange.start_offset + std::llround(longest_window_s(exchange) * d_rate);
+        exchange.center_frequency = d_frequency;
         d_open = std::move(exchange);
     }
 
@@ -190,10 +214,10 @@ private:
         const int64_t length = std::min(end, d_deadline) - exchange.start_offset;
         Samples window;
         if (length > 0)
-            window = Samples(d_samples).subspan(exchange.start_offset - d_first, length);
+            window = finite_samples(exchange.start_offset, exchange.start_offset + length, d_mended);
         if (exchange.command_bits.empty() && window.empty())
             return;
-        exchange.clipped = is_clipped(window.first(std::min<size_t>(window.size(), 32)), d_delimiter);
+        exchange.clipped = d_noisy_delimiter && hits_a_rail(window.first(std::min<size_t>(window.size(), 32)));
         d_handler(exchange, window);
     }
 
@@ -201,35 +225,50 @@ private:
     const size_t d_block; ///< samples per envelope sample
     const PieSlicer d_slicer;
     const Handler d_handler;
+    const CommandHandler d_on_command;
+    double d_frequency = 0;
 
-    int64_t d_first = 0; ///< stream offset of the first sample kept
-    std::vector<Sample> d_samples, d_delimiter;
+    History d_history;
+    std::vector<Sample> d_mended;
+    int64_t d_last_not_finite = 0;
+
+    int64_t d_origin = 0; ///< the stream offset at which the envelope began
     std::vector<float> d_envelope;
+    size_t d_dropped = 0, d_size = 0;
     size_t d_position = 0; ///< in the envelope: where the search for a dip goes on
 
     Link d_link;
     std::optional<Exchange> d_open;
     int64_t d_deadline = 0, d_last_dip = 0;
-    bool d_heard_carrier = false;
+    bool d_heard_carrier = false, d_noisy_delimiter = false;
 };
 
-Gate::Gate(double sample_rate, Handler handler)
+Gate::Gate(double sample_rate, Handler handler, CommandHandler on_command)
 {
     validate_sample_rate(sample_rate);
-    d_impl = std::make_unique<Impl>(sample_rate, std::move(handler));
+    d_impl = std::make_unique<Impl>(sample_rate, std::move(handler), std::move(on_command));
 }
 
 Gate::~Gate() = default;
 
 void Gate::push(Samples samples)
 {
-    for (size_t done = 0; done < samples.size(); done += piece_samples)
-        d_impl->push(samples.subspan(done, std::min(piece_samples, samples.size() - done)));
+    d_impl->push(samples);
 }
 
 void Gate::flush()
 {
     d_impl->flush();
+}
+
+void Gate::set_frequency(double hz)
+{
+    d_impl->set_frequency(hz);
+}
+
+Samples Gate::open_window(int64_t start, int64_t end)
+{
+    return d_impl->open_window(start, end);
 }
 
 bool Gate::heard_carrier() const

@@ -15,11 +15,13 @@ public:
     void assign(std::span<const float> baseband)
     {
         d_size = baseband.size();
-        if (d_sums.size() < d_size + 2)
-            d_sums.resize(d_size + 2);
+        d_sums.resize(std::max(d_sums.size(), d_size + padding));
         running_sum(baseband, &d_sums[1]);
         d_sums[d_size + 1] = d_sums[d_size];
     }
+
+    /// `data()` may be read this far past `size()`.
+    static constexpr size_t padding = 40;
 
     size_t size() const { return d_size; }
     const float* data() const { return d_sums.data(); }

@@ -180,6 +180,23 @@ std::vector<int8_t> LineCode::encode(BitView bits) const
     return signs;
 }
 
+std::vector<int8_t> LineCode::chips(BitView bits) const
+{
+    std::vector<int8_t> all;
+    for (int k = 0; k < d_skipped_chips; ++k)
+        all.push_back(k % 2 ? -1 : 1);
+    all.insert(all.end(), d_preamble_chips.begin(), d_preamble_chips.end());
+    const std::vector<int8_t> signs = encode(bits);
+    if (d_miller == 1)
+        all.push_back(-1); // the second half of the preamble's last cell
+    for (size_t cell = d_preamble_cells.size(); cell < signs.size(); ++cell)
+        for (int k = 0; k < chips_per_cell(); ++k)
+            all.push_back(k % 2 ? -signs[cell] : signs[cell]);
+    if (d_miller == 1)
+        all.push_back(all.back()); // the dummy 1
+    return all;
+}
+
 const LineCode& line_code(int miller, bool pilot)
 {
     static const LineCode codes[4][2] = {{{1, false}, {1, true}},

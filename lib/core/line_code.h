@@ -55,6 +55,8 @@ public:
     Decision decide_with_detours(std::span<const float> cells, int bits, size_t detours) const;
     /// The sign of each of those cells.
     std::vector<int8_t> encode(BitView bits) const;
+    /// Every chip that a tag sends for these bits.
+    std::vector<int8_t> chips(BitView bits) const;
 
 private:
     int d_miller, d_skipped_chips = 0;

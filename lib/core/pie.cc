@@ -108,7 +108,9 @@ bool read_frame(EdgeReader& edges, double search_from, double per_us, Dip& dip)
         if (!next || *next - rise > longest)
             return 0;
         pulse = *next - *fall;
-        return *next - std::exchange(rise, *next);
+        const double length = *next - rise;
+        rise = *next;
+        return length;
     };
 
     dip.start = *start;
@@ -145,25 +147,38 @@ PieSlicer::PieSlicer(double envelope_rate)
 {
 }
 
+RFPRINT_VECTORISED static size_t skip_steady(std::span<const float> envelope, size_t from)
+{
+    // Eight positions at a time, four samples apart. The bar is set a little high so that rounding
+    // cannot hide a dip from the exact test.
+    const auto sums = [&](size_t at) __attribute__((always_inline)) {
+        const float* first = &envelope[at];
+        const auto both = [&](int k) __attribute__((always_inline)) {
+            return load<Float8>(first + 8 * k) + load<Float8>(first + 8 * k + 4);
+        };
+        return pair_sums(pair_sums(both(0), both(1)), pair_sums(both(2), both(3)));
+    };
+    for (; from + 36 <= envelope.size(); from += 32) {
+        const Int8 dips = sums(from) < 1.001f * dip_ratio * sums(from - 12);
+        using Long4 = long long __attribute__((vector_size(32)));
+        const Long4 any = reinterpret_cast<Long4>(dips);
+        if (any[0] | any[1] | any[2] | any[3])
+            break;
+    }
+    return from;
+}
+
 size_t PieSlicer::find_dip(std::span<const float> envelope, size_t from) const
 {
-    const auto search = [&](auto&& stride_sum) {
-        if (!can_examine(from, envelope.size()))
-            return from;
-        const float* here = &envelope[from];
-        float a = stride_sum(here - 3 * d_stride), b = stride_sum(here - 2 * d_stride),
-              c = stride_sum(here - d_stride), d = stride_sum(here);
-        for (; can_examine(from, envelope.size()); from += d_stride) {
-            const float e = stride_sum(&envelope[from + d_stride]);
-            if (d + e < dip_ratio * (a + b))
+    const auto pair = [&](size_t at) { return std::accumulate(&envelope[at], &envelope[at] + 2 * d_stride, 0.0f); };
+    for (int exact = 0; can_examine(from, envelope.size()); from += d_stride) {
+        if (d_stride == 4 && exact++ % 8 == 0)
+            if (from = skip_steady(envelope, from); !can_examine(from, envelope.size()))
                 break;
-            a = b, b = c, c = d, d = e;
-        }
-        return from;
-    };
-    if (d_stride == 4)
-        return search([](const float* first) { return total(load4(first)); });
-    return search([&](const float* first) { return std::accumulate(first, first + d_stride, 0.f); });
+        if (pair(from) < dip_ratio * pair(from - 3 * d_stride))
+            break;
+    }
+    return from;
 }
 
 Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool final) const
@@ -174,9 +189,9 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
 
     const auto before = envelope.subspan(position - 7 * d_stride, 5 * d_stride);
     const float high = mean(before);
-    // The dip was noticed up to a stride before the carrier fell, or up to two after.
+    // The dip was noticed up to a stride before the carrier fell, or to three if it falls slowly.
     float low = high;
-    for (size_t k = position; k <= position + 2 * d_stride; ++k)
+    for (size_t k = position; k <= position + 3 * d_stride; ++k)
         low = std::min(low, mean(envelope.subspan(k, d_stride + d_stride / 2)));
     if (!(low < dip_ratio * high))
         return {};
@@ -193,11 +208,20 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
     const float contrast = (high - low) / roughness;
     if (contrast < 2.5f)
         return {};
-    const int widest_reach = contrast < 16 ? std::min<int>(2 * d_per_us, 2) : 0;
+    struct Setting {
+        int reach;
+        float high;
+    };
+    // A strong tag that is still answering lifts the level before the command.
+    const int reach = contrast < 16 ? std::min<int>(2 * d_per_us, 2) : 0;
+    const float floor = *std::min_element(before.begin(), before.end());
+    const Setting settings[] = {{0, high}, {reach / 2, high}, {reach, high}, {0, std::max(floor, (low + high) / 2)}};
     Dip best;
-    for (int reach = 0; reach <= widest_reach; ++reach) {
+    for (const Setting& setting : settings) {
+        if (&setting != settings && setting.reach == (&setting - 1)->reach && setting.high == (&setting - 1)->high)
+            continue;
         const size_t from = position - 2 * d_stride;
-        EdgeReader edges(envelope, from, low, high, reach);
+        EdgeReader edges(envelope, from, low, setting.high, setting.reach);
         Dip dip{Dip::Kind::command};
         const bool whole = read_frame(edges, from, d_per_us, dip);
         if (edges.starved() && !final)

@@ -22,7 +22,7 @@ class PieSlicer
 public:
     explicit PieSlicer(double envelope_rate);
 
-    /// The first multiple of `stride()` from `from` on at which the envelope has dipped, or the
+    /// The first position, in strides from `from`, at which the envelope has dipped, or the
     /// first at which too little of it has arrived to tell.
     size_t find_dip(std::span<const float> envelope, size_t from) const;
     bool can_examine(size_t position, size_t size) const { return position + 2 * d_stride <= size; }
@@ -32,7 +32,7 @@ public:
 
     size_t stride() const { return d_stride; }
     /// How much of the envelope before a position both calls read.
-    size_t history() const { return 8 * d_stride + 8; }
+    size_t history() const { return 8 * d_stride + 8 * (d_stride < 4); }
 
 private:
     double d_per_us;

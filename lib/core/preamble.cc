@@ -1,6 +1,7 @@
 #include "preamble.h"
 #include "simd.h"
 
+#include <array>
 #include <cmath>
 
 namespace rfprint
@@ -28,23 +29,53 @@ std::vector<Edge> edges_of(std::span<const int8_t> chips)
 RFPRINT_VECTORISED float correlate(const float* integral, std::span<const Edge> edges, double first,
                                    double chip, std::span<float> scores)
 {
-    float* __restrict out = scores.data();
+    float* out = scores.data();
     const int count = scores.size();
-    std::fill_n(out, count, 0.0f);
-    for (const Edge& edge : edges) {
-        const double position = first + edge.chip * chip;
-        const long whole = static_cast<long>(position);
-        const float* __restrict at = integral + whole;
-        const float late = edge.weight * static_cast<float>(position - whole);
-        const float early = edge.weight - late;
-        for (int i = 0; i < count; ++i)
-            out[i] += early * at[i] + late * at[i + 1];
-    }
+    // A row of starts stays in registers. The last one reads into the integral's padding.
+    const auto row = [&]<int vectors>(int from) __attribute__((always_inline)) {
+        std::array<Float8, vectors> sums{};
+        for (const Edge& edge : edges) {
+            const double position = first + edge.chip * chip;
+            const long whole = static_cast<long>(position);
+            const float* at = integral + whole + from;
+            const float late = edge.weight * static_cast<float>(position - whole);
+            for (int k = 0; k < vectors; ++k)
+                sums[k] += (edge.weight - late) * load<Float8>(at + 8 * k) + late * load<Float8>(at + 8 * k + 1);
+        }
+        std::memcpy(out + from, &sums, sizeof(float) * std::min(count - from, 8 * vectors));
+    };
+    for (int from = 0; from < count; from += 32)
+        if (count - from > 16)
+            row.template operator()<4>(from);
+        else
+            row.template operator()<2>(from);
     float peak = 0;
 #pragma omp simd reduction(max : peak)
     for (int i = 0; i < count; ++i)
         peak = std::max(peak, std::abs(out[i]));
     return peak;
+}
+
+/// The clocks, as fractions off the nominal one, that best fit the plain subcarrier at the start
+/// of a reply. Trying only these saves most of the search for a long preamble.
+std::vector<double> likely_tones(const Integral& integral, const SearchArea& area, int chips, size_t count)
+{
+    std::vector<int8_t> tone(chips);
+    for (int k = 0; k < chips; ++k)
+        tone[k] = k % 2 ? -1 : 1;
+    const std::vector<Edge> edges = edges_of(tone);
+    const double step = 0.5 / chips, first = std::max((area.earliest + area.latest) / 2 + 0.2 * chips * area.chip, 0.0);
+    std::vector<std::pair<float, double>> peaks;
+    std::vector<float> scores(std::ceil(1.4 * area.chip));
+    const int steps = std::lround(area.clock_error / step);
+    for (int k = -steps; k <= steps; ++k)
+        if (const double chip = area.chip / (1 + k * step); first + chips * chip + scores.size() < integral.size())
+            peaks.emplace_back(correlate(integral.data(), edges, first, chip, scores) / std::sqrt(chip), k * step);
+    std::sort(peaks.rbegin(), peaks.rend());
+    std::vector<double> clocks;
+    for (size_t k = 0; k < std::min(count, peaks.size()); ++k)
+        clocks.push_back(peaks[k].second);
+    return clocks;
 }
 
 } // namespace
@@ -59,9 +90,14 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
     const int steps = std::lround(area.clock_error / step);
     const int phases = std::ceil(5 / area.chip);
 
+    const bool long_preamble = code.miller() == 8;
+    const std::vector<double> tones = long_preamble ? likely_tones(integral, area, 64, count > 1 ? 6 : 3) : std::vector<double>();
     std::vector<Preamble> found;
     std::vector<float> scores;
     for (int k = -steps; k <= steps; ++k) {
+        const auto near = [&](double tone) { return std::abs(tone - k * step) < 0.007; };
+        if (long_preamble && std::none_of(tones.begin(), tones.end(), near))
+            continue;
         const double chip = area.chip / (1 + k * step), length = chips * chip;
         const double skipped = code.skipped_chips() * chip;
         const double first = std::max(area.earliest + skipped, 0.0);

@@ -71,18 +71,31 @@ Reading read_track(Track track, std::span<const int> lengths)
 double evidence(const Integral& integral, const Reading& reading)
 {
     // Three looks at the noise for each cell: in its value, in quadrature, and in its mean.
+    // The mean is taken against the last cell's, since the carrier may wander.
     const Track& track = reading.track;
     double residual = reading.scatter * reading.cells();
-    float before = integral.at(track.starts[0]);
+    float before = integral.at(track.starts[0]), last_mean = 0;
     for (int k = 0; k < reading.cells(); ++k) {
         const float after = integral.at(track.starts[k + 1]);
-        residual += reading.signs[k] ? square(track.quadratures[k]) + square(after - before)
+        const float mean = after - before;
+        residual += reading.signs[k] ? square(track.quadratures[k]) + square(mean - last_mean) / 2
                                      : square(track.values[k]);
         before = after;
+        last_mean = reading.signs[k] ? mean : last_mean;
     }
     const double explained = reading.energy * reading.cell_samples();
     return 1.5 * reading.cells() * std::log1p(explained / residual) -
            reading.bits.size() * std::numbers::ln2;
+}
+
+bool shows_preamble(const Reading& reading)
+{
+    const auto known = reading.track.code->preamble_cells();
+    float surplus = 0;
+    for (size_t k = 0; k < known.size(); ++k)
+        if (known[k] < 0)
+            surplus += -reading.track.values[k] - 0.4f * reading.level;
+    return surplus > 0;
 }
 
 double misfit(const Reading& reading)

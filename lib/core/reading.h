@@ -19,6 +19,8 @@ struct Reading {
     int cells() const { return signs.size(); }
     double chip() const { return track.chip(cells()); }
     double cell_samples() const { return chip() * track.code->chips_per_cell(); }
+    /// The scatter as the variance per sample of white noise that would cause it.
+    double scatter_power() const { return scatter / cell_samples(); }
     /// Where the reply began, pilot included.
     double start() const;
     double end() const { return start() + chip() * track.code->chips_for(bits.size()); }
@@ -33,6 +35,9 @@ Reading read_track(Track track, std::span<const int> lengths);
 /// The log-likelihood ratio, in nats, of "a reply" over "noise of unknown power", less what the
 /// free choice of bits would gain on noise.
 double evidence(const Integral& integral, const Reading& reading);
+
+/// Whether the preamble's phase reversals are there, which an interfering tone lacks.
+bool shows_preamble(const Reading& reading);
 
 /// The power of the residual in the tag's band, as a fraction of the reply's own.
 double misfit(const Reading& reading);

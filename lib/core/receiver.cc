@@ -3,11 +3,27 @@
 namespace rfprint
 {
 
+std::span<float> WindowReader::baseband_for(Samples window)
+{
+    d_baseband.resize(std::max(d_baseband.size(), window.size()));
+    return {d_baseband.data(), window.size()};
+}
+
+Reply WindowReader::decode(const Exchange& exchange, Samples window)
+{
+    const std::span baseband = baseband_for(window);
+    return d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
+}
+
+std::optional<Glimpse> WindowReader::glimpse(const Exchange& exchange, Samples window)
+{
+    const std::span baseband = baseband_for(window);
+    return d_decoder.glimpse(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
+}
+
 Read WindowReader::read(const Exchange& exchange, Samples window)
 {
-    if (d_baseband.size() < window.size())
-        d_baseband.resize(window.size());
-    const std::span baseband(d_baseband.data(), window.size());
+    const std::span baseband = baseband_for(window);
     Read read{exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window, baseband};
     read.reply = d_decoder.decode(exchange, read.channel, baseband);
     if (read.reply.decoded())

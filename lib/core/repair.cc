@@ -38,6 +38,11 @@ bool overlaps(const Detour& detour, std::span<const Detour> all, uint32_t taken)
 
 } // namespace
 
+int announced_length(BitView bits)
+{
+    return 32 + 16 * to_number(bits.first(length_bits));
+}
+
 bool frame_ok(BitView bits, bool has_pc)
 {
     return syndrome_of(bits, has_pc) == 0;

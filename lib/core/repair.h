@@ -10,6 +10,9 @@ namespace rfprint
 /// How many detours `checked_bits` can use.
 constexpr size_t repair_detours = 12;
 
+/// The length in bits that the PC at the start of a reply to ACK gives for the whole.
+int announced_length(BitView bits);
+
 /// Whether the CRC holds and, in a reply to ACK, the PC gives the frame's own length.
 bool frame_ok(BitView bits, bool has_pc);
 

@@ -2,6 +2,8 @@
 #include "repair.h"
 #include "simd.h"
 
+#include <array>
+#include <bit>
 #include <cmath>
 
 namespace rfprint
@@ -13,15 +15,17 @@ namespace
 // fall threefold with each nat beyond. A CRC adds 10 nats of its own.
 constexpr double evidence_without_crc = 28;
 constexpr double evidence_with_crc = 22;
+constexpr double evidence_of_a_start = 12;
 /// At this cell SNR a wrong decision is too rare to be worth a second look.
 constexpr float clear_cell_snr = 14;
 constexpr size_t thorough_tries = 10;
 
-SearchArea on_time(const Exchange& exchange, const Link& link, double clock_error, double slack_chips)
+SearchArea as_due(const Exchange& exchange, const Link& link)
 {
+    const double clock_error = link.clock_tolerance() + 0.025; // with drift
     const double chip = link.chip_s() * exchange.sample_rate;
     const double delay_s = link.reply_delay_s(exchange.rtcal_s);
-    const double slack = 2e-6 * exchange.sample_rate + slack_chips * chip;
+    const double slack = 2e-6 * exchange.sample_rate + 0.75 * chip;
     return {chip, clock_error,
             exchange.position_at(exchange.command_end_s + delay_s * (1 - clock_error)) - slack,
             exchange.position_at(exchange.command_end_s + delay_s / (1 - clock_error)) + slack};
@@ -33,10 +37,11 @@ SearchArea around(const Onset& onset, const LineCode& code, double chip, double 
     return {chip, clock_error, onset.position - slack, onset.position + slack};
 }
 
-float median(std::span<float> values)
+/// Ranks attempts. In a long reply the preamble is a small part of the energy, but it is what tells
+/// the true start from one a few bits off.
+float merit(const Reading& reading)
 {
-    std::nth_element(values.begin(), values.begin() + values.size() / 2, values.end());
-    return values[values.size() / 2];
+    return reading.energy > 0 && !shows_preamble(reading) ? 0.8f * reading.energy : reading.energy;
 }
 
 } // namespace
@@ -50,6 +55,12 @@ struct ReplySearch::Job {
 
     bool has_crc(size_t bits) const { return bits > 16; }
     bool has_pc() const { return kind == ReplyKind::epc || kind == ReplyKind::any; }
+    /// A tone can fake FM0's short preamble, but it is as strong before the reply as during it.
+    bool stands_out(const Reading& reading) const
+    {
+        return shows_preamble(reading) && (reading.track.code->miller() > 1 ||
+               square(reading.level) > 3 * channel.quiet_power * reading.cell_samples());
+    }
     bool timed() const { return !exchange.command_bits.empty(); }
     /// The shortest reply that is at all common.
     int typical_bits() const { return kind == ReplyKind::epc ? 128 : lengths.front(); }
@@ -66,9 +77,19 @@ Finding ReplySearch::find(const Exchange& exchange, const Channel& channel,
     return link.known() ? find_on_link(job, link) : infer_link(job);
 }
 
+std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+{
+    const Job job{exchange, channel, baseband, ReplyKind::rn16, {Glimpse::bits}};
+    d_integral.assign(baseband);
+    const Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot), as_due(exchange, exchange.link), 1);
+    if (!(reading.energy > 0) || evidence(d_integral, reading) < evidence_of_a_start)
+        return std::nullopt;
+    return Glimpse{exchange.seconds_at(reading.start()), exchange.sample_rate / (2 * reading.chip()), announced_length(reading.bits)};
+}
+
 Reading ReplySearch::attempt(const Job& job, const LineCode& code, const Preamble& preamble) const
 {
-    return read_track(follow_clock(d_integral, code, preamble, code.cells_for(job.typical_bits()),
+    return read_track(follow_clock(d_integral, code, preamble, job.channel.quiet_power, code.cells_for(job.typical_bits()),
                                    code.cells_for(job.lengths.back())),
                       job.lengths);
 }
@@ -78,7 +99,7 @@ Reading ReplySearch::best_attempt(const Job& job, const LineCode& code, const Se
 {
     Reading best;
     for (const Preamble& preamble : find_preambles(d_integral, code, area, tries))
-        if (Reading reading = attempt(job, code, preamble); reading.energy > best.energy)
+        if (Reading reading = attempt(job, code, preamble); merit(reading) > merit(best))
             best = std::move(reading);
     return best;
 }
@@ -106,11 +127,12 @@ Finding ReplySearch::conclude(const Job& job, Reading reading, const Link& link)
     Finding finding{std::move(reading), link};
     Reading& best = finding.reading;
     const double nats = evidence(d_integral, best);
-    finding.present = finding.accepted = nats >= evidence_without_crc;
+    finding.faint = nats >= evidence_with_crc;
+    finding.present = finding.accepted = nats >= evidence_without_crc && job.stands_out(best);
     if (!job.has_crc(length))
         return finding;
     finding.accepted = false;
-    if (nats < evidence_with_crc)
+    if (!finding.faint)
         return finding;
     const Decision decision = code.decide_with_detours(best.track.values, length, repair_detours);
     std::optional<Bits> bits = checked_bits(decision, best.level / best.scatter, job.has_pc());
@@ -132,33 +154,38 @@ Finding ReplySearch::conclude(const Job& job, Reading reading, const Link& link)
 Finding ReplySearch::find_on_link(const Job& job, const Link& link)
 {
     const LineCode& code = line_code(link.miller, link.pilot);
-    const SearchArea due = on_time(job.exchange, link, link.clock_tolerance() + 0.025, 0.75);
+    const SearchArea due = as_due(job.exchange, link);
     const double shortest_reply = code.chips_for(job.lengths.front()) * due.chip;
     if (due.chip < fewest_samples_per_chip ||
         job.baseband.size() < shortest_reply / (1 + widest_clock_error))
         return {};
 
     Finding best;
-    const auto consider = [&](Reading reading) {
+    float best_merit = 0;
+    const auto settled_by = [&](Reading reading) {
         // The CRC is asked only about a better fit, so that it cannot be fished for a pass.
-        if (reading.energy > best.reading.energy || !best.present)
-            if (Finding finding = conclude(job, std::move(reading), link);
-                finding.accepted || finding.reading.energy > best.reading.energy)
-                best = std::move(finding);
-        return best.accepted;
+        if (merit(reading) > best_merit) {
+            best_merit = merit(reading);
+            best = conclude(job, std::move(reading), link);
+        }
+        // With no CRC, a fit that leaves more than noise may have the wrong clock or start.
+        return best.accepted && (job.has_crc(best.reading.bits.size()) ||
+                                 best.reading.scatter_power() < 2 * job.channel.quiet_power ||
+                                 misfit(best.reading) < 0.01);
     };
     if (job.timed()) {
         Reading quick = best_attempt(job, code, due, 1);
-        const bool clear = quick.energy > 0 && clear_cell_snr * misfit(quick) < 1;
-        if (clear && (job.has_crc(quick.bits.size())
-                          ? frame_ok(quick.bits, job.has_pc())
-                          : evidence(d_integral, quick) > 1.5 * evidence_without_crc))
-            return {std::move(quick), link, true, true};
-        if (job.has_crc(quick.bits.size()) && consider(std::move(quick)))
+        // The filter's clock is too rough for the SNR on a long subcarrier or with few samples.
+        const bool clear = quick.energy > 0 && clear_cell_snr * misfit(quick) < 1 && (d_effort == Effort::prompt || (link.miller < 4 && due.chip >= 8));
+        if (clear && (job.has_crc(quick.bits.size()) ? frame_ok(quick.bits, job.has_pc())
+                                                     : job.stands_out(quick) && evidence(d_integral, quick) > 1.5 * evidence_without_crc))
+            return {std::move(quick), link, true, true, true};
+        if (settled_by(std::move(quick)) || d_effort == Effort::prompt)
             return best;
-        if (job.kind != ReplyKind::delayed)
-            blank_spikes(job, due, shortest_reply);
-        if (consider(best_attempt(job, code, due, thorough_tries)))
+        // An empty slot has no more power along the axis than across it.
+        const bool empty = !best.faint && job.kind == ReplyKind::rn16 && job.channel.on_axis_power < 1.3 * job.channel.off_axis_power &&
+                           job.channel.on_axis_power < 1.5 * job.channel.quiet_power;
+        if (empty || settled_by(best_attempt(job, code, due, thorough_tries)))
             return best;
     }
 
@@ -168,7 +195,7 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
         return best;
     for (bool pilot : {link.pilot, !link.pilot}) {
         const LineCode& other = line_code(link.miller, pilot);
-        if (consider(best_attempt(job, other, around(onset, other, due.chip, widest_clock_error),
+        if (settled_by(best_attempt(job, other, around(onset, other, due.chip, widest_clock_error),
                                   thorough_tries)))
             break;
     }
@@ -179,7 +206,7 @@ Finding ReplySearch::infer_link(const Job& job)
 {
     // Nominal clocks close enough that their searches overlap.
     constexpr double spacing = 1.25, clock_error = 0.13;
-    Reading best;
+    std::array<Reading, 4> best_by_code;
     for (double blf_hz = slowest_blf_hz * 0.88; blf_hz < fastest_blf_hz * 1.3; blf_hz *= spacing) {
         const double chip = job.exchange.sample_rate / (2 * blf_hz);
         if (chip < fewest_samples_per_chip)
@@ -187,45 +214,33 @@ Finding ReplySearch::infer_link(const Job& job)
         for (int miller : {1, 2, 4, 8}) {
             const double length = line_code(miller, false).chips_for(job.lengths.front()) * chip;
             const Onset onset = find_onset(d_integral, chip, length / (1 + clock_error));
+            if (onset.step < 3)
+                continue;
+            Reading& best = best_by_code[std::countr_zero(static_cast<unsigned>(miller))];
             for (bool pilot : {false, true}) {
                 const LineCode& code = line_code(miller, pilot);
-                if (onset.step < 3)
-                    continue;
-                Reading reading = best_attempt(job, code, around(onset, code, chip, clock_error), 3);
-                if (reading.energy > best.energy)
+                Reading reading = best_attempt(job, code, around(onset, code, chip, clock_error), thorough_tries);
+                if (merit(reading) > merit(best))
                     best = std::move(reading);
             }
         }
     }
-    if (!(best.energy > 0))
-        return {};
-    const LineCode& code = *best.track.code;
-    const Link link{job.exchange.sample_rate / (2 * best.chip()), code.miller(),
-                    &code == &line_code(code.miller(), true)};
-    return conclude(job, std::move(best), link);
-}
-
-void ReplySearch::blank_spikes(const Job& job, const SearchArea& area, double length)
-{
-    const size_t from = std::clamp<double>(area.latest, 0, job.baseband.size());
-    const size_t to = std::min<size_t>(from + 0.8 * length, job.baseband.size());
-    d_scratch.clear();
-    for (size_t k = from, hop = 1 + (to - from) / 200; k < to; k += hop)
-        d_scratch.push_back(std::abs(job.baseband[k]));
-    if (d_scratch.size() < 32)
-        return;
-    const float typical = median(d_scratch);
-    for (float& magnitude : d_scratch)
-        magnitude = std::abs(magnitude - typical);
-    const float limit = std::max(2.5f * typical, typical + 10 * median(d_scratch));
-    const auto is_spike = [&](float value) { return std::abs(value) > limit; };
-    const size_t spikes = std::count_if(job.baseband.begin(), job.baseband.end(), is_spike);
-    // Many "spikes" are a reply that came late.
-    if (spikes == 0 || spikes > 0.25 * length)
-        return;
-    d_scratch.resize(job.baseband.size());
-    std::replace_copy_if(job.baseband.begin(), job.baseband.end(), d_scratch.begin(), is_spike, 0.f);
-    d_integral.assign(d_scratch);
+    // One code can pass for another, but not with a good CRC.
+    std::sort(best_by_code.begin(), best_by_code.end(), [](const Reading& a, const Reading& b) { return merit(a) > merit(b); });
+    Finding best;
+    for (Reading& reading : best_by_code) {
+        if (!(reading.energy > 0))
+            break;
+        const LineCode& code = *reading.track.code;
+        const Link link{job.exchange.sample_rate / (2 * reading.chip()), code.miller(), &code == &line_code(code.miller(), true)};
+        Finding finding = conclude(job, std::move(reading), link);
+        const bool checked = finding.accepted && job.has_crc(finding.reading.bits.size());
+        if (checked || !best.link.known())
+            best = std::move(finding);
+        if (checked)
+            break;
+    }
+    return best;
 }
 
 } // namespace rfprint

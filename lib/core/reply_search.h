@@ -2,7 +2,7 @@
 
 #include "reading.h"
 
-#include <rfprint/core/demodulator.h>
+#include <rfprint/core/decoder.h>
 
 namespace rfprint
 {
@@ -10,6 +10,7 @@ namespace rfprint
 struct Finding {
     Reading reading;
     Link link;
+    bool faint = false; ///< more like a reply than noise is, short of proof
     bool present = false;  ///< the reading is of a reply, not of noise
     bool accepted = false; ///< and its bits passed what checks they have
     bool repaired = false;
@@ -20,9 +21,12 @@ struct Finding {
 class ReplySearch
 {
 public:
+    explicit ReplySearch(Effort effort) : d_effort(effort) {}
+
     /// `link` is unknown if it has to be inferred.
     Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband,
                  const Link& link);
+    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
 
 private:
     struct Job;
@@ -33,10 +37,9 @@ private:
     Finding conclude(const Job& job, Reading reading, const Link& link) const;
     Finding find_on_link(const Job& job, const Link& link);
     Finding infer_link(const Job& job);
-    void blank_spikes(const Job& job, const SearchArea& area, double length);
 
+    Effort d_effort;
     Integral d_integral;
-    std::vector<float> d_scratch;
 };
 
 /// Below this, chips cannot be told apart.

@@ -12,8 +12,8 @@ namespace
 {
 
 constexpr double highest_db = 100; // what a noiseless signal reports
-/// With fewer samples to a chip, every one of them is on an edge.
-constexpr double fewest_samples_for_residual = 6;
+/// With fewer samples to a chip, too many of them are on an edge to leave those out.
+constexpr double fewest_samples_for_plateaus = 8;
 
 double decibels(double signal, double noise)
 {
@@ -42,7 +42,7 @@ RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> b
         int i = 0;
         // Measuring from the first sample keeps single precision enough at any SNR.
         for (; i + 4 <= width; i += 4) {
-            const Float4 step = load4(values + i) - values[0];
+            const Float4 step = load<Float4>(values + i) - values[0];
             sums += step;
             squares += step * step;
         }
@@ -70,7 +70,30 @@ RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> b
     for (int k = 1; k < count - 1; ++k)
         between += square(means[k - 1] - 2 * means[k] + means[k + 1] -
                           2 * amplitude * (chips[k - 1] - 2 * chips[k] + chips[k + 1]));
-    return {amplitude, total(within) / (count * width) + between / (6 * (count - 2))};
+    // Noise that a filter has narrowed is denser in the tag's band than its variance says.
+    const double of_means = between / (6 * (count - 2)), variance = total(within) / (count * width) + of_means;
+    return {amplitude, of_means * width > 1.6 * variance ? of_means * width : variance};
+}
+
+/// Level and noise from every sample, against the mean that ideal chips would have over it.
+Levels fit_samples(const Reply& reply, std::span<const float> baseband)
+{
+    double cross = 0, model = 0, squares = 0;
+    const size_t first = std::ceil(reply.chip_starts.front()), end = reply.chip_starts.back();
+    size_t chip = 0;
+    for (size_t i = first; i < end; ++i) {
+        float ideal = 0, from = i;
+        for (; reply.chip_starts[chip + 1] < i + 1; ++chip) {
+            const float to = std::max(reply.chip_starts[chip + 1], from);
+            ideal += (to - from) * (2 * reply.chips[chip] - 1);
+            from = to;
+        }
+        ideal += (i + 1 - from) * (2 * reply.chips[chip] - 1);
+        cross += ideal * baseband[i];
+        model += square(ideal);
+        squares += square(baseband[i]);
+    }
+    return {cross / model, (squares - square(cross) / model) / (end - first)};
 }
 
 } // namespace
@@ -78,18 +101,26 @@ RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> b
 RFPRINT_VECTORISED double paper_snr_db(std::span<const float> baseband, bool high_is_one)
 {
     double highs = 0, high_sum = 0, sum = 0, squares = 0;
-    for (size_t done = 0; done < baseband.size(); done += 1024) {
-        const float* values = &baseband[done];
-        const int count = std::min<size_t>(1024, baseband.size() - done);
-        float n = 0, high = 0, all = 0, power = 0;
-#pragma omp simd reduction(+ : n, high, all, power)
-        for (int i = 0; i < count; ++i) {
-            n += values[i] > 0 ? 1.0f : 0.0f;
-            high += std::max(values[i], 0.0f);
-            all += values[i];
-            power += square(values[i]);
+    for (size_t done = 0; done < baseband.size();) {
+        // Lanes are emptied often enough for single precision.
+        const size_t end = std::min(done + 2048, baseband.size());
+        Float8 high{}, all{}, power{};
+        Int8 count{};
+        for (; done < end; done += 8) {
+            Float8 values{};
+            if (done + 8 <= end)
+                values = load<Float8>(&baseband[done]);
+            else
+                for (size_t i = done; i < end; ++i)
+                    values[i - done] = baseband[i];
+            const Int8 positive = values > 0;
+            count -= positive;
+            high += reinterpret_cast<Float8>(reinterpret_cast<Int8>(values) & positive);
+            all += values;
+            power += values * values;
         }
-        highs += n, high_sum += high, sum += all, squares += power;
+        highs += total(__builtin_convertvector(count, Float8));
+        high_sum += total(high), sum += total(all), squares += total(power);
     }
     const double lows = baseband.size() - highs, low_sum = sum - high_sum;
     if (highs == 0 || lows == 0)
@@ -105,12 +136,18 @@ Quality estimate_quality(const Exchange& exchange, const Channel& channel, const
     const float first = reply.chip_starts.front(), last = reply.chip_starts.back();
     const double chip = (last - first) / reply.chips.size();
     const double bit = 2 * reply.cycles_per_bit * chip;
-    // Edges limit a strong reply's measure, and the number of samples a weak one's.
-    Levels levels = fit_chips(reply, baseband, chip, 0.5);
-    if (square(levels.amplitude) * chip < 10 * levels.noise_variance)
-        levels = fit_chips(reply, baseband, chip, 0.85);
-    if (chip < fewest_samples_for_residual && channel.off_axis_power > 0)
-        levels.noise_variance = std::min(levels.noise_variance, channel.off_axis_power);
+    Levels levels;
+    if (chip < fewest_samples_for_plateaus) {
+        levels = fit_samples(reply, baseband);
+        // A residual well above what lies across the axis is the edges' shape, not noise.
+        if (channel.off_axis_power > 0 && levels.noise_variance > 1.2 * channel.off_axis_power)
+            levels.noise_variance = channel.off_axis_power;
+    } else {
+        // Edges limit a strong reply's measure, and the number of samples a weak one's.
+        levels = fit_chips(reply, baseband, chip, 0.5);
+        if (square(levels.amplitude) * chip < 10 * levels.noise_variance)
+            levels = fit_chips(reply, baseband, chip, 0.85);
+    }
 
     const double power = square(levels.amplitude);
     const double phase = channel.axis_rad + (reply.amplitude < 0 ? std::numbers::pi : 0) +

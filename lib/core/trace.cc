@@ -91,6 +91,8 @@ void append_trace(const Read& read, bool all, std::string& lines)
     line.number("blf_hz", reply.blf_hz, 1);
     line.number("miller", reply.cycles_per_bit, 0);
     Quality::fields(read.quality, [&](std::string_view key, double value) { line.number(key, value, 3); });
+    if (read.exchange.center_frequency > 0)
+        line.number("center_frequency", read.exchange.center_frequency, 0);
     line.flag("repaired", reply.repaired);
 }
 

@@ -116,13 +116,12 @@ Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<co
 
     const double fine = std::min(std::max(0.9, 0.04 * chip), 0.25 * chip);
     const double coarse = std::min(2.5 * fine, 0.25 * chip);
-    std::array<double, 2> sharpness{}, count{};
-    double settled = 0;
+    std::array<double, 2> sharpness{}, settled{}, count{};
     for (const Edge& edge : edges) {
         const double position = fit.at(edge), per_step = edge.direction / step;
         sharpness[edge.direction > 0] += blurred_slope(baseband, position, fine) * per_step;
         count[edge.direction > 0] += 1;
-        settled += blurred_slope(baseband, position, coarse) * per_step / edges.size();
+        settled[edge.direction > 0] += blurred_slope(baseband, position, coarse) * per_step;
     }
     // The fit's own error blurs the edges a little more, the weaker the reply.
     const auto unblurred = [&](double value, double scale) {
@@ -136,7 +135,7 @@ Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<co
                   -2 * fit.skew * ns_per_sample,
                   unblurred(sharpness[1] / count[1], fine),
                   unblurred(sharpness[0] / count[0], fine),
-                  unblurred(settled, coarse) - 1,
+                  unblurred(settled[1] / count[1], coarse) - 1, unblurred(settled[0] / count[0], coarse) - 1,
                   (covariance + fit_variance) * square(ns_per_sample)};
     if (const Link& link = exchange.link; link.known()) {
         const LineCode& code = line_code(link.miller, link.pilot);

@@ -4,19 +4,34 @@
 #include <rfprint/core/reply.h>
 
 #include <memory>
+#include <optional>
 
 namespace rfprint
 {
+
+enum class Effort {
+    thorough,
+    prompt, ///< one hypothesis only, for a reader that has to answer within T2
+};
+
+/// What the preamble and first bits of a reply tell of the rest.
+struct Glimpse {
+    static constexpr int bits = 8;
+    double time_s, blf_hz;
+    int announced_bits; ///< if it is a reply to ACK
+};
 
 /// Finds a reply's two levels, clock and bits in the baseband, or the reason that there is none.
 /// Give it exchanges in order: it remembers an inferred link, and how the last slot ended.
 class Decoder
 {
 public:
-    Decoder();
+    explicit Decoder(Effort effort = Effort::thorough);
     ~Decoder();
 
     Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
+    /// Nothing if no reply seems to have begun. The link must be known.
+    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
 
 private:
     class Impl;

@@ -42,6 +42,9 @@ public:
     Channel demodulate(const Exchange& exchange, Samples window, std::span<float> baseband);
 
 private:
+    void sum_in_blocks(Samples window, size_t block);
+    Channel separate(const Exchange& exchange, Samples window, std::span<float> baseband, bool may_have_spikes);
+
     Projection d_projection;
     std::vector<Sample> d_copy, d_blocks, d_band;
 };

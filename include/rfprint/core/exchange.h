@@ -24,6 +24,7 @@ struct Exchange {
     Link link;
     std::string closed_by; ///< one of `closed_by::`
     bool clipped = false;
+    double center_frequency = 0; ///< Hz; 0 if unknown
 
     double seconds_at(double position) const { return (start_offset + position) / sample_rate; }
     double position_at(double seconds) const { return seconds * sample_rate - start_offset; }
@@ -40,6 +41,7 @@ struct Exchange {
         Link::fields(self.link, visit);
         visit("closed_by", self.closed_by);
         visit("clipped", self.clipped);
+        visit("center_frequency", self.center_frequency);
     }
 };
 

@@ -16,13 +16,21 @@ public:
     /// The window is valid only during the call.
     using Handler = std::function<void(const Exchange&, Samples window)>;
 
-    Gate(double sample_rate, Handler handler);
+    using CommandHandler = std::function<void(const Exchange&)>;
+
+    /// `on_command` hears of each command at once, while its window is still open.
+    Gate(double sample_rate, Handler handler, CommandHandler on_command = {});
     ~Gate();
 
     /// NaN and infinite samples count as zero.
     void push(Samples samples);
     /// Closes the open window, at the end of a stream or at a gap in it.
     void flush();
+
+    /// The radio's frequency, for the exchanges from here on.
+    void set_frequency(double hz);
+    /// The open window up to the stream offset `end`, if it began at `start`; else nothing.
+    Samples open_window(int64_t start, int64_t end);
 
     /// Whether a steady carrier has been on the air at any time.
     bool heard_carrier() const;

@@ -8,6 +8,9 @@ constexpr double fastest_blf_hz = 640e3;
 /// The widest clock error searched: Gen2's 22 %, drift within a reply, and a margin.
 constexpr double widest_clock_error = 0.27;
 
+/// T2: a tag waits this many cycles of the BLF for the next command.
+constexpr double longest_t2_cycles = 20;
+
 /// How a Query tells tags to answer.
 struct Link {
     double blf_hz = 0; ///< nominal backscatter link frequency; 0 until a Query is heard

@@ -23,11 +23,15 @@ struct Read {
 class WindowReader
 {
 public:
-    explicit WindowReader(Projection projection) : d_demodulator(projection) {}
+    explicit WindowReader(Projection projection, Effort effort = Effort::thorough) : d_demodulator(projection), d_decoder(effort) {}
 
     Read read(const Exchange& exchange, Samples window);
+    Reply decode(const Exchange& exchange, Samples window);
+    std::optional<Glimpse> glimpse(const Exchange& exchange, Samples window);
 
 private:
+    std::span<float> baseband_for(Samples window);
+
     Demodulator d_demodulator;
     Decoder d_decoder;
     std::vector<float> d_baseband;
@@ -50,6 +54,7 @@ public:
 
     void push(Samples samples) { d_gate.push(samples); }
     void flush() { d_gate.flush(); }
+    void set_frequency(double hz) { d_gate.set_frequency(hz); }
 
     const Tally& tally() const { return d_tally; }
     bool heard_carrier() const { return d_gate.heard_carrier(); }

@@ -13,7 +13,7 @@ struct Traits {
     double delay_us = 0;     ///< beyond the nominal T1, as the tag's own clock counts it
     double asymmetry_ns = 0; ///< by how much the active state outlasts the idle one
     double rise_sharpness = 0, fall_sharpness = 0; ///< 1 for an ideal step
-    double overshoot = 0;    ///< shortly after an edge; negative while it is still settling
+    double rise_overshoot = 0, fall_overshoot = 0; ///< negative while an edge is still settling
     double jitter_ns2 = 0;   ///< variance of the edges' slow wander about a steady clock
 
     template <class Self, class Visit>
@@ -25,7 +25,8 @@ struct Traits {
         visit("asymmetry_ns", self.asymmetry_ns);
         visit("rise_sharpness", self.rise_sharpness);
         visit("fall_sharpness", self.fall_sharpness);
-        visit("overshoot", self.overshoot);
+        visit("rise_overshoot", self.rise_overshoot);
+        visit("fall_overshoot", self.fall_overshoot);
         visit("jitter_ns2", self.jitter_ns2);
     }
 };

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "pdu.h"
+
+#include <rfprint/core/exchange.h>
+
+#include <gnuradio/block.h>
+#include <gnuradio/block_detail.h>
+
+#include <algorithm>
+#include <optional>
+
+namespace rfprint::blocks
+{
+
+/// Reads UHD's stream tags. There is none for an overflow: it shows as an `rx_time` that disagrees
+/// with the count of samples.
+class RadioTags
+{
+public:
+    explicit RadioTags(double sample_rate) : d_rate(sample_rate) {}
+
+    /// Hands over the block's next input samples in runs, with what happened between them.
+    template <class OnSamples, class OnGap, class OnFrequency>
+    void walk(gr::block& block, Samples samples, OnSamples&& on_samples, OnGap&& on_gap, OnFrequency&& on_frequency)
+    {
+        const uint64_t first = block.nitems_read(0);
+        block.detail()->get_tags_in_range(d_tags, 0, first, first + samples.size(), block.unique_id());
+        size_t done = 0;
+        for (const gr::tag_t& tag : d_tags) {
+            const bool gap = tag.key == symbol("rx_time") && time_jumps(tag);
+            const bool tuned = tag.key == symbol("rx_freq") && pmt::is_real(tag.value);
+            if (!gap && !tuned)
+                continue;
+            on_samples(samples.subspan(done, tag.offset - first - done));
+            done = tag.offset - first;
+            gap ? on_gap() : on_frequency(pmt::to_double(tag.value));
+        }
+        on_samples(samples.subspan(done));
+    }
+
+private:
+    bool time_jumps(const gr::tag_t& tag)
+    {
+        if (!pmt::is_tuple(tag.value) || pmt::length(tag.value) != 2)
+            return false;
+        const pmt::pmt_t whole = pmt::tuple_ref(tag.value, 0), part = pmt::tuple_ref(tag.value, 1);
+        if (!pmt::is_uint64(whole) || !pmt::is_real(part))
+            return false;
+        const long double origin = pmt::to_uint64(whole) + (pmt::to_double(part) - static_cast<long double>(tag.offset) / d_rate);
+        const bool jumps = d_origin && std::abs(origin - *d_origin) * d_rate > 2;
+        d_origin = origin;
+        return jumps;
+    }
+
+    const double d_rate;
+    std::vector<gr::tag_t> d_tags;
+    std::optional<long double> d_origin;
+};
+
+} // namespace rfprint::blocks

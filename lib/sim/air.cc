@@ -1,0 +1,198 @@
+#include <rfprint/core/gate.h>
+#include <rfprint/sim/air.h>
+
+#include "backscatter.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <numbers>
+
+namespace rfprint::sim
+{
+namespace
+{
+
+constexpr size_t step_samples = 128;
+constexpr size_t noise_pool = 1 << 15;
+/// The radio's own filters delay the signal. It also lets tags hear a command out before answering.
+constexpr double pipeline_s = 15e-6;
+constexpr double brown_out_s = 60e-6;
+constexpr size_t most_tags = 10'000;
+
+} // namespace
+
+class Air::Impl
+{
+public:
+    Impl(double sample_rate, uint64_t seed)
+        : rate(sample_rate), d_random(seed),
+          d_gate(rate, [](const Exchange&, Samples) {}, [this](const Exchange& command) { hear(command); }),
+          d_delay(std::ceil(pipeline_s * rate)), d_line(d_delay), d_noise(2 * noise_pool + 2 * step_samples)
+    {
+        for (float& value : d_noise)
+            value = d_normal(d_random);
+    }
+
+    void set_scene(const Conditions& conditions, const std::vector<TagSpec>& specs)
+    {
+        if (specs.size() > most_tags)
+            throw std::invalid_argument("a scene holds at most 10,000 tags");
+        std::map<int64_t, Tag> tags;
+        for (const TagSpec& spec : specs) {
+            if (!(std::abs(spec.clock_ppm) < 3e5 && std::abs(spec.drift_ppm) < 1e5 && std::abs(spec.delay_us) < 1e3 &&
+                  spec.rise_ns > 0 && spec.fall_ns > 0 && spec.overshoot_ns > 0))
+                throw std::invalid_argument("a tag's timing is out of range");
+            const auto known = d_tags.find(spec.id);
+            tags.emplace(spec.id, Tag{spec, known == d_tags.end() ? TagLogic(spec) : known->second.logic});
+        }
+        d_tags = std::move(tags);
+        d_conditions = conditions;
+    }
+
+    void step(Samples transmitted, Sample* received)
+    {
+        watch_power(transmitted);
+        d_gate.push(transmitted);
+        d_line.insert(d_line.end(), transmitted.begin(), transmitted.end());
+        const size_t count = transmitted.size();
+
+        // The wander is a first-order process, followed in a straight line within the step.
+        const double keep = std::exp(-2 * std::numbers::pi * d_conditions.wander_hz * count / rate);
+        const Sample leak(d_conditions.leak), from = leak * (1.0f + d_wander);
+        d_wander = d_wander * static_cast<float>(keep) + complex_normal() * static_cast<float>(d_conditions.wander * std::sqrt(1 - keep * keep));
+        const Sample slope = (leak * (1.0f + d_wander) - from) / static_cast<float>(count);
+        for (size_t i = 0; i < count; ++i)
+            received[i] = from + slope * static_cast<float>(i);
+        add_replies(received, count);
+        for (size_t i = 0; i < count; ++i)
+            received[i] = {received[i].real() * d_line[i].real() - received[i].imag() * d_line[i].imag(),
+                           received[i].real() * d_line[i].imag() + received[i].imag() * d_line[i].real()};
+        add_spike(received, count);
+        add_noise_and_clip(reinterpret_cast<float*>(received), 2 * count);
+        d_line.erase(d_line.begin(), d_line.begin() + count);
+        d_now += count;
+    }
+
+    const double rate;
+    double frequency_hz = 0;
+    std::mutex mutex;
+
+private:
+    struct Tag {
+        TagSpec spec;
+        TagLogic logic;
+    };
+    struct Reflection {
+        Backscatter wave;
+        Sample channel;
+    };
+
+    Sample complex_normal() { return Sample(d_normal(d_random), d_normal(d_random)) / std::numbers::sqrt2_v<float>; }
+
+    void watch_power(Samples transmitted)
+    {
+        for (size_t i = 0; i < transmitted.size(); i += 4) {
+            const float power = std::norm(transmitted[i]);
+            d_dark = power > 0.1f * d_carrier_power ? 0 : d_dark + 4;
+            // The peak decays slowly, so that it is the carrier's between commands and inside them.
+            d_carrier_power = std::max(power, d_carrier_power * 0.999f);
+            if (d_dark > brown_out_s * rate && d_dark <= brown_out_s * rate + 4) {
+                d_reflections.clear();
+                for (auto& [id, tag] : d_tags)
+                    tag.logic.lose_power();
+            }
+        }
+    }
+
+    void hear(const Exchange& command)
+    {
+        for (auto& [id, tag] : d_tags) {
+            if (d_carrier_power < tag.spec.wake_amplitude * tag.spec.wake_amplitude) {
+                tag.logic.lose_power();
+                continue;
+            }
+            const Bits bits = tag.logic.answer(command, d_random);
+            if (bits.empty() || !command.link.known())
+                continue;
+            const double detuning_hz = frequency_hz ? frequency_hz - d_conditions.frequency_hz : 0;
+            const auto turn = std::polar(1.0, -2 * std::numbers::pi * detuning_hz * tag.spec.round_trip_s);
+            d_reflections.push_back({backscatter(tag.spec, command, bits, d_random), Sample(tag.spec.channel * turn)});
+            tag.logic.note_reply_end(d_reflections.back().wave.end_s, d_reflections.back().wave.blf_hz);
+        }
+    }
+
+    void add_replies(Sample* path, int64_t count)
+    {
+        const int64_t now = d_now - d_delay;
+        for (const auto& [wave, channel] : d_reflections) {
+            const int64_t shift = now - wave.first, end = std::min(count, std::ssize(wave.state) - shift);
+            for (int64_t i = std::max<int64_t>(0, -shift); i < end; ++i)
+                path[i] += channel * wave.state[i + shift];
+        }
+        std::erase_if(d_reflections, [&](const Reflection& done) { return done.wave.first + std::ssize(done.wave.state) <= now + count; });
+    }
+
+    void add_spike(Sample* received, size_t count)
+    {
+        if (std::generate_canonical<double, 32>(d_random) >= d_conditions.spikes_per_s * count / rate)
+            return;
+        Sample spike = complex_normal() * static_cast<float>(d_conditions.spike_size * std::abs(d_conditions.leak) * std::sqrt(d_carrier_power));
+        for (size_t i = d_random() % count; i < count; ++i, spike *= 0.8f)
+            received[i] += spike;
+    }
+
+    /// Two stretches of a pool of normal numbers, mixed at a random angle, are normal and as good
+    /// as fresh, at a tenth of the cost.
+    void add_noise_and_clip(float* parts, size_t count)
+    {
+        const float* a = &d_noise[d_random() % noise_pool];
+        const float* b = &d_noise[noise_pool + d_random() % noise_pool];
+        const Sample mix = std::polar<float>(d_conditions.noise_rms / std::numbers::sqrt2, 2 * std::numbers::pi * std::generate_canonical<double, 32>(d_random));
+        const float gain = d_conditions.gain;
+        for (size_t i = 0; i < count; ++i)
+            parts[i] = std::min(std::max(gain * (parts[i] + mix.real() * a[i] + mix.imag() * b[i]), -1.0f), 1.0f);
+    }
+
+    Random d_random;
+    std::normal_distribution<float> d_normal;
+    Gate d_gate;
+    const int64_t d_delay;
+    std::vector<Sample> d_line;
+    std::vector<float> d_noise;
+    Conditions d_conditions;
+    std::map<int64_t, Tag> d_tags;
+    std::vector<Reflection> d_reflections;
+    Sample d_wander;
+    int64_t d_now = 0, d_dark = 0;
+    float d_carrier_power = 0;
+};
+
+Air::Air(double sample_rate, uint64_t seed) : d_impl(std::make_unique<Impl>(sample_rate, seed)) {}
+Air::~Air() = default;
+
+void Air::set_scene(const Conditions& conditions, const std::vector<TagSpec>& tags)
+{
+    const std::lock_guard lock(d_impl->mutex);
+    d_impl->set_scene(conditions, tags);
+}
+
+void Air::tune(double frequency_hz)
+{
+    const std::lock_guard lock(d_impl->mutex);
+    d_impl->frequency_hz = frequency_hz;
+}
+
+void Air::process(Samples transmitted, std::span<Sample> received)
+{
+    const std::lock_guard lock(d_impl->mutex);
+    for (size_t done = 0; done < transmitted.size(); done += step_samples)
+        d_impl->step(transmitted.subspan(done, std::min(step_samples, transmitted.size() - done)), &received[done]);
+}
+
+double Air::sample_rate() const
+{
+    return d_impl->rate;
+}
+
+} // namespace rfprint::sim

@@ -1,0 +1,1 @@
+"""The simulated bench. It makes samples; nothing that receives or judges may import it."""

@@ -1,0 +1,88 @@
+"""Running the receiver over a recording."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from rfprint import _core
+from rfprint.errors import InputError
+from rfprint.recording import Recording
+
+Read = dict[str, Any]
+Progress = Callable[[int], None]
+
+ADVICE = {
+    "no carrier": "the carrier is off when the tag should answer",
+    "no Gen2 commands": "there is a carrier, but no Gen2 command on it; check the sample rate and format",
+    "clipping": "the receiver is clipping; lower its gain or the transmit power",
+    "no reply": "no tag answers; move it closer or raise the transmit power",
+    "too weak": "a tag answers too weakly to read; move it closer or raise the receive gain",
+    "collision": "tags answer at once; present one at a time or raise Q",
+    "late ACK": "the ACK comes later than T2 allows; lower the reader's latency",
+    "bad CRC": "the EPC is too noisy to read; move the tag",
+    "interrupted by the reader": "the reader transmits while the tag is still answering; check its link timing",
+    "recording ends": "the recording ends before a reply does",
+    "sample rate too low": "the sample rate is too low for this link; use at least 3 times the BLF",
+}
+
+
+def why_no_epc(failures: Mapping[str, int]) -> str:
+    """The failure that best explains why nothing was read, with what would help."""
+    if not failures:
+        return "the reader never acknowledges a tag"
+    # Empty slots and collisions are part of any inventory, so rarer causes count for more.
+    routine = {"no reply": 0.1, "collision": 0.5, "recording ends": 0.01}
+    reason = max(failures, key=lambda name: failures[name] * routine.get(name, 1))
+    return f"{reason}: {ADVICE.get(reason, 'see the trace')}"
+
+
+class Decoding:
+    """One pass over a recording. After it, `failures` counts what went wrong, by reason."""
+
+    def __init__(self, recording: Recording, magnitude: bool = False, progress: Progress | None = None) -> None:
+        self.recording, self._magnitude, self._progress = recording, magnitude, progress
+        self.commands = self.epcs = 0
+        self.failures: dict[str, int] = {}
+
+    @property
+    def has_gen2(self) -> bool:
+        return bool(self.commands or self.epcs)
+
+    def json_lines(self, all: bool = False) -> Iterator[bytes]:
+        yield from self._run(_core.TraceReceiver, all)
+        if all and not self.has_gen2:
+            for reason in self.failures:
+                yield json.dumps({"type": "failure", "reason": reason, "time_s": 0}).encode() + b"\n"
+
+    def events(self, all: bool = False) -> Iterator[dict[str, Any]]:
+        """What `decode --json` prints."""
+        for lines in self.json_lines(all):
+            yield from json.loads(b"[" + lines[:-1].replace(b"\n", b",") + b"]")
+
+    def reads(self, all: bool = False) -> Iterator[Read]:
+        """Each EPC reply, or each exchange, with every PDU key and its samples."""
+        for reads in self._run(_core.ReadReceiver, all):
+            yield from reads
+
+    def _run(self, receiver_type: Any, all: bool) -> Iterator[Any]:
+        try:
+            receiver = receiver_type(self.recording.sample_rate, self._magnitude, all)
+        except ValueError as error:
+            raise InputError(f"{self.recording.name}: {error}") from error
+        for capture in self.recording.captures:
+            if capture.follows_gap:
+                yield receiver.flush()
+            receiver.set_frequency(capture.frequency_hz)
+            for chunk in self.recording.chunks(capture):
+                yield receiver.push(chunk)
+                if self._progress:
+                    self._progress(len(chunk))
+        yield receiver.flush()
+        self.commands, self.epcs, self.failures = receiver.commands, receiver.epcs, receiver.failures
+        if not self.has_gen2:
+            self.failures = {"no Gen2 commands" if receiver.heard_carrier else "no carrier": 1}
+
+    def why_no_epc(self) -> str:
+        if "no carrier" in self.failures and not self.has_gen2:
+            return "no Gen2 signal found, and no carrier; check the frequency, rate and format"
+        return ("" if self.has_gen2 else "no Gen2 signal found: ") + why_no_epc(self.failures)

@@ -1,0 +1,38 @@
+"""Enrolling and verifying from recordings."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rfprint.errors import InputError
+from rfprint.recording import Recording
+from rfprint.tags.decode import Decoding, Progress
+from rfprint.tags.enrolment import enrol
+from rfprint.tags.evidence import Evidence
+from rfprint.tags.store import Store
+from rfprint.tags.verifier import Verifier
+from rfprint.verdict import Verdict
+
+
+def gather(decoding: Decoding, keep_samples: bool = False) -> Evidence:
+    evidence = Evidence(decoding.reads(), keep_samples)
+    evidence.failures.update(decoding.failures)
+    return evidence
+
+
+def enrol_recordings(store: Store, recordings: Iterable[Recording], name: str | None = None, product: str | None = None, progress: Progress | None = None) -> list[dict[str, Any]]:
+    """One recording is one placement."""
+
+    def placement(recording: Recording) -> tuple[str, Evidence]:
+        decoding = Decoding(recording, progress=progress)
+        evidence = gather(decoding, keep_samples=True)
+        if not decoding.epcs:
+            raise InputError(f"{recording.name}: no tag to enrol ({decoding.why_no_epc()})")
+        return recording.name, evidence
+
+    return enrol(store, map(placement, recordings), name, product)
+
+
+def verify_recording(verifier: Verifier, recording: Recording, progress: Progress | None = None) -> list[Verdict]:
+    decoding = Decoding(recording, progress=progress)
+    evidence = gather(decoding)
+    return [verdict.about(recording=recording.name) for verdict in verifier.judge(evidence, decoding.why_no_epc())]

@@ -1,0 +1,256 @@
+"""The store: one SQLite file of enrolled tags, their replies' samples, and the audit log."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfprint import _core
+from rfprint.errors import InputError
+from rfprint.tags.decode import Read
+from rfprint.tags.evidence import FEWEST_READS, LOWEST_SNR_DB, TRAITS, TRAITS_VERSION, Evidence, Link, Placement, Sighting
+from rfprint.tags.population import Visits
+from rfprint.verdict import Verdict
+
+APPLICATION_ID = 0x52465054  # "RFPT"
+FORMAT_VERSION = 1
+POPULATION_TAGS = 1000  # the newest; more would add nothing to the estimates
+
+_SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+INSERT INTO settings VALUES ('traits_version', '{TRAITS_VERSION}');
+CREATE TABLE links (id INTEGER PRIMARY KEY, sample_rate REAL NOT NULL, blf_hz REAL NOT NULL,
+    miller INTEGER NOT NULL, pilot INTEGER NOT NULL, rtcal_s REAL NOT NULL, reply_bits INTEGER NOT NULL);
+CREATE TABLE tags (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, epc TEXT NOT NULL, product TEXT NOT NULL);
+CREATE INDEX tags_by_epc ON tags (epc);
+CREATE INDEX tags_by_product ON tags (product);
+CREATE TABLE placements (id INTEGER PRIMARY KEY, tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,
+    link INTEGER NOT NULL REFERENCES links, source TEXT NOT NULL, digest TEXT NOT NULL,
+    enrolled_at TEXT NOT NULL, reads INTEGER NOT NULL, snr_db REAL NOT NULL, traits BLOB NOT NULL,
+    UNIQUE (tag, digest));
+CREATE TABLE replies (id INTEGER PRIMARY KEY,
+    placement INTEGER NOT NULL REFERENCES placements ON DELETE CASCADE, exchange TEXT NOT NULL, iq BLOB NOT NULL);
+CREATE INDEX replies_by_placement ON replies (placement);
+CREATE TABLE audit (id INTEGER PRIMARY KEY, at TEXT NOT NULL, record TEXT NOT NULL)
+"""
+_USABLE = f"reads >= {FEWEST_READS} AND snr_db >= {LOWEST_SNR_DB}"
+
+
+@dataclass(frozen=True)
+class Tag:
+    id: int
+    name: str
+    epc: str
+    product: str
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def _pack(placement: Placement) -> tuple[int, float, bytes]:
+    return placement.reads, placement.snr_db, np.r_[placement.mean, placement.variance].astype("<f8").tobytes()
+
+
+def _json_ready(value: Any) -> Any:
+    return value.tolist()
+
+
+class Store:
+    """Use it as a context manager. One thread at a time may call it."""
+
+    def __init__(self, path: str | Path, create: bool = False) -> None:
+        self.path = Path(path)
+        self._is_new = not self.path.exists()
+        if self._is_new and not create:
+            raise InputError(f"{path}: no such store; make one with `rfprint enroll`")
+        with self._explained():
+            self._db = sqlite3.connect(self.path.absolute(), timeout=60, isolation_level=None, check_same_thread=False)
+            self._db.execute("PRAGMA trusted_schema = OFF")
+            self._db.execute("PRAGMA foreign_keys = ON")
+        if self._is_blank():
+            if not create:
+                raise InputError(f"{path} is empty; enrol tags with `rfprint enroll`")
+        elif self.setting("traits_version") != TRAITS_VERSION:
+            self.measure_again()
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+        if self._is_new and self.path.exists() and self.path.stat().st_size == 0:
+            self.path.unlink()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise InputError(f"cannot use the store {self.path}: {error}") from error
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        # SQLite takes only valid Unicode, which a file's name need not be.
+        clean = [v.encode(errors="replace").decode() if isinstance(v, str) else v for v in values]
+        with self._explained():
+            return self._db.execute(query, clean).fetchall()
+
+    def _insert(self, table: str, *values: Any) -> int:
+        self._rows(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", *values)
+        return self._rows("SELECT last_insert_rowid()")[0][0]
+
+    def _is_blank(self) -> bool:
+        application, version, tables = self._rows(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )[0]
+        if application != APPLICATION_ID and (tables or application):
+            raise InputError(f"{self.path} is a database, but not an rfprint tag store")
+        if version > FORMAT_VERSION:
+            raise InputError(f"{self.path} is from a newer rfprint (format {version}); upgrade to open it")
+        return not tables
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the changes inside it are made, or none. It also makes a new store's tables."""
+        if self._db.in_transaction:
+            yield
+            return
+        self._rows("BEGIN IMMEDIATE")
+        try:
+            for statement in _SCHEMA.split(";") if self._is_blank() else ():
+                self._rows(statement)
+            yield
+            self._rows("COMMIT")
+        finally:
+            self._db.rollback()
+
+    def revision(self) -> tuple[int, ...]:
+        """Changes whenever a placement is added or removed, by this process or another."""
+        return self._rows("SELECT coalesce(max(id), 0) FROM placements")[0][0], self.setting("removals") or 0
+
+    def setting(self, key: str) -> Any:
+        rows = self._rows("SELECT value FROM settings WHERE key = ?", key)
+        return self._json(rows[0][0]) if rows else None
+
+    def set_setting(self, key: str, value: Any) -> None:
+        with self.transaction():
+            self._rows("REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value, default=_json_ready))
+
+    def _json(self, text: str) -> Any:
+        try:
+            return json.loads(text)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the store {self.path} is damaged: {error}") from error
+
+    def tags(self, **wanted: str) -> list[Tag]:
+        """All of them, or those with this `name`, `epc` or `product`."""
+        if not wanted.keys() <= {"name", "epc", "product"}:
+            raise TypeError(f"cannot look tags up by {list(wanted)}")
+        condition = "".join(f" AND {column} = ?" for column in wanted)
+        return [Tag(*row) for row in self._rows(f"SELECT * FROM tags WHERE 1{condition} ORDER BY id", *wanted.values())]
+
+    def add_tag(self, name: str, epc: str, product: str) -> Tag:
+        return Tag(self._insert("tags", name, epc, product), name, epc, product)
+
+    def remove_tag(self, tag: Tag) -> None:
+        with self.transaction():
+            self._rows("DELETE FROM tags WHERE id = ?", tag.id)
+            self.set_setting("removals", (self.setting("removals") or 0) + 1)
+
+    def links(self) -> dict[int, Link]:
+        return {row[0]: Link(*row[1:]) for row in self._rows("SELECT * FROM links")}
+
+    def link_id(self, link: Link) -> int | None:
+        return next((number for number, known in self.links().items() if known.matches(link)), None)
+
+    def add_placement(self, tag: Tag, sighting: Sighting, placement: Placement, source: str) -> int | None:
+        """None if these very replies are already enrolled for the tag."""
+        samples = [window["iq"].astype("<c8").tobytes() for window in sighting.windows]
+        digest = hashlib.sha256(b"".join(samples)).hexdigest()
+        if self._rows("SELECT 1 FROM placements WHERE tag = ? AND digest = ?", tag.id, digest):
+            return None
+        link = self.link_id(sighting.link) or self._insert("links", *sighting.link.row())
+        number = self._insert("placements", tag.id, link, source, digest, _now(), *_pack(placement))
+        for window, iq in zip(sighting.windows, samples):
+            exchange = {key: window[key] for key in _core.EXCHANGE_KEYS}
+            self._insert("replies", number, json.dumps(exchange, default=_json_ready), iq)
+        return number
+
+    def _unpack(self, blobs: list[bytes]) -> np.ndarray:
+        if any(not isinstance(blob, bytes) or len(blob) != 16 * len(TRAITS) for blob in blobs):
+            raise InputError(f"the store {self.path} is damaged; try `rfprint tags remeasure`")
+        return np.frombuffer(b"".join(blobs), "<f8").reshape(-1, 2, len(TRAITS))
+
+    def _visits(self, rows: list[Any]) -> Visits:
+        table = self._unpack([row[1] for row in rows])
+        if not np.isfinite(table).all() or (table[:, 1] < 0).any():
+            raise InputError(f"the store {self.path} is damaged; try `rfprint tags remeasure`")
+        owners = np.unique(np.array([row[0] for row in rows], int), return_inverse=True)[1]
+        return Visits(table[:, 0], table[:, 1], owners)
+
+    def visits_of(self, tag: Tag, link: int, without: int = 0) -> Visits:
+        """A tag's usable placements on one link, but for the one numbered `without`."""
+        query = f"SELECT tag, traits FROM placements WHERE tag = ? AND link = ? AND id != ? AND {_USABLE}"
+        return self._visits(self._rows(query, tag.id, link, without))
+
+    def population(self, link: int, product: str, without: Tag | None = None) -> Visits:
+        matching = f"link = ?1 AND {_USABLE}"
+        query = f"""SELECT tag, traits FROM placements WHERE {matching} AND tag IN (
+            SELECT id FROM tags WHERE product = ?2 AND id != ?3
+            AND EXISTS (SELECT 1 FROM placements WHERE tag = tags.id AND {matching})
+            ORDER BY id DESC LIMIT {POPULATION_TAGS})"""
+        return self._visits(self._rows(query, link, product, without.id if without else 0))
+
+    def placements(self, tag: Tag) -> list[dict[str, Any]]:
+        links = self.links()
+        rows = self._rows(
+            f"SELECT id, source, enrolled_at, link, reads, snr_db, {_USABLE}, traits FROM placements WHERE tag = ? ORDER BY id", tag.id
+        )
+        return [
+            {"placement": number, "source": source, "enrolled_at": at, "link": str(links.get(link)), "reads": reads,
+             "snr_db": round(snr_db, 1), "usable": bool(usable), **dict(zip(TRAITS, self._unpack([traits])[0, 0].tolist()))}
+            for number, source, at, link, reads, snr_db, usable, traits in rows
+        ]  # fmt: skip
+
+    def replies(self, placement: int) -> Iterator[Read]:
+        """A placement's replies, decoded afresh from their samples."""
+        for exchange, iq in self._rows("SELECT exchange, iq FROM replies WHERE placement = ? ORDER BY id", placement):
+            try:
+                yield _core.read_window(self._json(exchange), np.frombuffer(iq, "<c8"))
+            except (TypeError, ValueError) as error:
+                raise InputError(f"the store {self.path} is damaged: {error}") from error
+
+    def measure_again(self) -> int:
+        """Works every placement's traits out again from its samples. Returns how many there are."""
+        nothing = Placement(np.zeros(len(TRAITS)), np.full(len(TRAITS), np.inf), 0, 0.0)
+        with self.transaction():
+            numbers = [row[0] for row in self._rows("SELECT id FROM placements")]
+            for number in numbers:
+                sightings = Evidence(self.replies(number)).sightings()
+                placement = (sightings[0].placement() if sightings else None) or nothing
+                self._rows("UPDATE placements SET reads = ?, snr_db = ?, traits = ? WHERE id = ?", *_pack(placement), number)
+            self.set_setting("traits_version", TRAITS_VERSION)
+        return len(numbers)
+
+    def log(self, verdicts: list[Verdict]) -> None:
+        with self.transaction():
+            for verdict in verdicts:
+                self._insert("audit", _now(), json.dumps(verdict.record()))
+
+    def audit(self) -> Iterator[dict[str, Any]]:
+        last = 0
+        while rows := self._rows("SELECT * FROM audit WHERE id > ? ORDER BY id LIMIT 1000", last):
+            yield from ({"at": at, **self._json(record)} for _, at, record in rows)
+            last = rows[-1][0]
