@@ -5,8 +5,10 @@
 #include <rfprint/blocks/iq_demod.h>
 #include <rfprint/blocks/snr_estimator.h>
 
-#include "../blocks/pdu.h"
+#include "../blocks/pdu_block.h"
 #include "records.h"
+
+#include <boost/thread/thread.hpp>
 
 namespace rfprint::blocks
 {
@@ -55,6 +57,14 @@ PYBIND11_MODULE(_blocks, module)
     py::module_::import("rfprint._core");
     module.def("unpack_dict", unpack, py::arg("dict"));
     module.def("unpack_value", to_python, py::arg("value"));
+    py::class_<Outlet>(module, "Outlet", "A message port that waits for slow subscribers.")
+        .def(py::init<gr::basic_block&, const char*>(), py::arg("block"), py::arg("port"))
+        .def("send", [](Outlet& outlet, const pmt::pmt_t& message) {
+            // An interruption must not unwind through Python.
+            const boost::this_thread::disable_interruption uninterrupted;
+            const py::gil_scoped_release release;
+            outlet.send(message);
+        });
     bind_block<gate>(module, "gate", "Reads Gen2 commands and cuts out the reply windows.")
         .def(py::init(&gate::make), py::arg("sample_rate"));
     bind_block<iq_demod>(module, "iq_demod", "Removes the carrier leak and projects on the tag.")
@@ -67,7 +77,7 @@ PYBIND11_MODULE(_blocks, module)
         .def(py::init([](const py::dict& settings) { return reader::make(from_dict<ReaderSettings>(settings, false)); }), py::arg("settings"))
         .def("configure", [](reader& self, const py::dict& settings) { self.configure(from_dict<ReaderSettings>(settings, false)); })
         .def("status", [](reader& self) { return to_dict(self.status()); })
-        .def("shut_down", &reader::shut_down);
+        .def("shut_down", &reader::shut_down, py::call_guard<py::gil_scoped_release>());
     py::class_<SimulatedRadio, std::shared_ptr<SimulatedRadio>>(module, "SimulatedRadio")
         .def(py::init<std::shared_ptr<sim::Air>, double, bool>(), py::arg("air"), py::arg("transport_s"), py::arg("real_time"))
         .def("overflow", &SimulatedRadio::overflow, py::arg("seconds"))

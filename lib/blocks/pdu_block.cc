@@ -18,7 +18,8 @@ constexpr int patience_ms = 2000;
 
 Outlet::Outlet(gr::basic_block& block, const char* port) : d_block(block), d_port(pmt::intern(port))
 {
-    block.message_port_register_out(d_port);
+    if (!block.has_msg_port(d_port))
+        block.message_port_register_out(d_port);
 }
 
 void Outlet::send(const pmt::pmt_t& message)

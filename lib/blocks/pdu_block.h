@@ -13,6 +13,7 @@ namespace rfprint::blocks
 class Outlet
 {
 public:
+    /// Registers the port, unless the block has it already.
     Outlet(gr::basic_block& block, const char* port);
     void send(const pmt::pmt_t& message);
 

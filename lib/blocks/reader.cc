@@ -4,6 +4,7 @@
 #include "radio_tags.h"
 
 #include <atomic>
+#include <condition_variable>
 #include <mutex>
 
 namespace rfprint::blocks
@@ -37,7 +38,21 @@ public:
         return d_reader.status();
     }
 
-    void shut_down() override { d_shutting_down = true; }
+    void shut_down() override
+    {
+        d_shutting_down = true;
+        std::unique_lock lock(d_mutex);
+        // If no samples are flowing, nothing is being sent either.
+        d_burst_ended.wait_for(lock, std::chrono::milliseconds(300), [this] { return d_stopped; });
+    }
+
+    bool stop() override
+    {
+        const std::lock_guard lock(d_mutex);
+        d_stopped = true;
+        d_burst_ended.notify_all();
+        return true;
+    }
 
     void forecast(int, gr_vector_int& required) override
     {
@@ -104,7 +119,8 @@ private:
     Reader d_reader;
     std::vector<Sample> d_transmit;
     std::atomic<bool> d_shutting_down = false;
-    bool d_ended = false;
+    bool d_ended = false, d_stopped = false;
+    std::condition_variable d_burst_ended;
 };
 
 } // namespace

@@ -12,16 +12,20 @@ namespace rfprint
 class LatencyControl
 {
 public:
-    explicit LatencyControl(double target) : d_target(target), d_latency(target), d_owed(std::lround(target)) {}
+    explicit LatencyControl(double target) : d_wanted(target), d_target(target), d_latency(target), d_owed(std::lround(target)) {}
 
     double latency() const { return d_latency; }
     long corrections() const { return d_corrections; }
-    void set_target(double target) { d_target = target; }
+    void set_target(double target) { d_wanted = d_target = target; }
 
     void measure(double latency)
     {
         d_latency = latency;
-        ++d_since_trim;
+        // The trouble that raised the target may have passed. Each try comes later than the last.
+        if (++d_since_trim > d_patience && d_target > d_wanted) {
+            d_target = d_wanted;
+            d_patience *= 2;
+        }
         if (std::abs(latency - d_target) < 0.05 * d_target + 2)
             return;
         // Growing straight back after a trim means that the radio cannot work with so few.
@@ -45,7 +49,8 @@ public:
 
 private:
     static constexpr long rebound_commands = 4;
-    double d_target, d_latency;
+    double d_wanted, d_target, d_latency;
+    long d_patience = 100;
     long d_owed, d_corrections = 0, d_since_trim = rebound_commands;
     bool d_started = false;
 };

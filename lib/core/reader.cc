@@ -16,7 +16,8 @@ namespace
 {
 
 constexpr double power_up_s = 1.5e-3;
-constexpr double longest_loop_s = 0.03; ///< a command not heard by then is lost
+/// A command not heard by then is lost. The wait doubles each time, in case it was only delayed.
+constexpr double first_wait_s = 0.02, longest_wait_s = 1;
 constexpr double shortest_t2_cycles = 4; // Gen2's 3, by a slow tag's clock
 /// No slot is opened this close to the end of a dwell.
 constexpr double dwell_margin_s = 0.02;
@@ -109,6 +110,7 @@ private:
             return open_slot();
         case Phase::sending:
             ++d_status.missed_commands;
+            d_wait_s = std::min(2 * d_wait_s, longest_wait_s);
             return power_up();
         case Phase::listening:
             return listen();
@@ -159,14 +161,16 @@ private:
         d_transmitter.queue_carrier(std::max(earliest - d_sending_at - d_latency.latency(), 0.0));
         d_sent_end = d_sending_at + d_transmitter.queue_command(command, d_settings);
         d_sent = std::move(command);
-        enter(Phase::sending, d_sent_end + longest_loop_s * d_rate + d_latency.latency());
+        enter(Phase::sending, d_sent_end + d_wait_s * d_rate + d_latency.latency());
     }
 
     void heard(const Exchange& exchange)
     {
-        if (d_phase != Phase::sending || exchange.command_bits != d_sent)
+        const double latency = exchange.command_end_s * d_rate - d_sent_end;
+        if (d_phase != Phase::sending || exchange.command_bits != d_sent || latency < 0)
             return;
-        d_latency.measure(std::max(exchange.command_end_s * d_rate - d_sent_end, 0.0));
+        d_latency.measure(latency);
+        d_wait_s = first_wait_s;
         d_exchange = exchange;
         d_exchange.link = {d_settings.blf_hz, d_settings.miller, d_settings.pilot};
         d_exchange.closed_by = closed_by::timeout;
@@ -281,7 +285,7 @@ private:
     bool d_selected = false;
 
     Bits d_sent, d_rn16;
-    double d_sent_end = 0, d_reply_end_s = 0;
+    double d_sent_end = 0, d_reply_end_s = 0, d_wait_s = first_wait_s;
     Exchange d_exchange;
     ReplyKind d_kind = ReplyKind::none;
     bool d_glimpsed = false;

@@ -1,0 +1,32 @@
+"""Tell who a radio really is from the physics of its signal.
+
+The GNU Radio blocks are attributes of this package. They load on first use, so that commands
+which need no flowgraph start quickly.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "_blocks": ["gate", "iq_demod", "cluster_decoder", "snr_estimator"],
+    "blocks.reader": ["reader"],
+    "blocks.tag_receiver": ["tag_receiver"],
+    "blocks.features": ["features"],
+    "blocks.verifier": ["verifier"],
+    "blocks.risk_control": ["risk_control"],
+    "blocks.positioner_link": ["positioner_link"],
+    "blocks.verdict_sink": ["verdict_sink"],
+    "blocks.recording": ["recording_source", "recording_sink"],
+    "blocks.dashboard": ["dashboard"],
+    "sim.blocks": ["simulated_bench", "bench_source", "bench_sink", "bench_operator"],
+    "errors": ["InputError"],
+    "recording": ["Recording", "open_recording"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = list(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'rfprint' has no attribute {name!r}")
+    return getattr(import_module(f"rfprint.{_HOME_OF[name]}"), name)

@@ -17,7 +17,7 @@ public:
 
     virtual void configure(const ReaderSettings& settings) = 0;
     virtual ReaderStatus status() const = 0;
-    /// Ends the burst and the stream, which turns the carrier off.
+    /// Ends the burst and the stream, which turns the carrier off, and waits until it has.
     virtual void shut_down() = 0;
 };
 

@@ -1,1 +1,75 @@
-def main(): pass
+"""The `rfprint` command. Each subcommand's module loads only when it is the one asked for."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from rfprint.errors import InputError
+
+COMMANDS = {
+    "demo": "enrol simulated tags, then tell them from clones",
+    "decode": "read the Gen2 traffic in a recording",
+    "enroll": "add recordings of genuine tags to a store",
+    "verify": "say whether the tags in recordings are genuine",
+    "tags": "list, show, remove and export a store's tags, and read its audit log",
+    "simulate": "write labelled SigMF recordings from the simulated bench",
+    "evaluate": "run the counterfeit-tag study and write a report",
+    "station": "enrol or verify tag after tag with a radio",
+    "record": "record a placement as SigMF",
+    "survey": "map SNR against distance",
+    "doctor": "check the install, and find why nothing reads",
+    "positioner": "serve a rail, an operator or the simulator over ZeroMQ",
+    "grc": "open GNU Radio Companion with these blocks",
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print("rfprint", version("rfprint"))
+        parser.exit()
+
+
+def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
+    parser = argparse.ArgumentParser(prog="rfprint", description="Tell who a radio really is from the physics of its signal.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    parser.add_argument("--json", action="store_true", help=argparse.SUPPRESS)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    wanted, module = next((word for word in argv if not word.startswith("-")), None), None
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name == wanted:
+            module = import_module(f"rfprint.cli.{name}")
+            module.configure(command)
+    if not argv:
+        parser.print_help(sys.stderr)
+        parser.exit(2)
+    return module, parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # The matrices here are tiny, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ["GR_CONF_LOG_LOG_FILE"] = "stderr"  # GNU Radio logs to standard output otherwise
+    os.environ.setdefault("GR_CONF_LOG_LOG_LEVEL", "warn")
+    logging.basicConfig(format="rfprint: %(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        module, arguments = _parse(sys.argv[1:] if argv is None else argv)
+        status = module.run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (InputError, OSError) as error:
+        print(f"rfprint: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

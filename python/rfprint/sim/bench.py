@@ -32,14 +32,20 @@ class Bench:
 
     travel_m = room.TRAVEL_M
 
-    def __init__(self, seed: int = 0, sample_rate: float = SAMPLE_RATE, variation: Variation | None = None, copper_m: float | None = None) -> None:
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, seed: int = 0, visit: int = 0, sample_rate: float = SAMPLE_RATE, variation: Variation | None = None, copper_m: float | None = None) -> None:
+        """`seed` decides the stock of tags. With another `visit`, they are met afresh."""
+        self.rng = np.random.default_rng([seed, 0, visit])
+        self._seed, self._variation = seed, variation
         self.factory = Factory(self.rng, variation)
-        self.air = _core.Air(sample_rate, seed)
+        self.air = _core.Air(sample_rate, int(self.rng.integers(1 << 63)))
         self.sample_rate, self._copper_m = sample_rate, copper_m
         self.distance_m, self._gain_db = room.REFERENCE_M, 0.0
         self._lock = threading.RLock()
         self.present()
+
+    def stock(self, number: int, type: int = 0, epc: str | None = None) -> Chip:
+        """A genuine tag: the same chip whenever it is asked for."""
+        return Factory(np.random.default_rng([self._seed, 1, type, number]), self._variation).chip(type, epc)
 
     def new_setting(self) -> room.Setting:
         return room.Setting.draw(self.rng, self._copper_m)
@@ -47,13 +53,13 @@ class Bench:
     def present(self, *chips: Chip, setting: room.Setting | None = None) -> room.Setting:
         """Begins a new visit with these tags. With `setting`, the first lies exactly as one did."""
         with self._lock:
-            self._setting = setting or self.new_setting()
+            self.setting = setting or self.new_setting()
             self._tags = [
-                Presented(chip, self.new_setting() if k else self._setting, self.factory.visit_drift())
+                Presented(chip, self.new_setting() if k else self.setting, self.factory.visit_drift())
                 for k, chip in enumerate(chips)
             ]
             self._update()
-            return self._setting
+            return self.setting
 
     def move_to(self, distance_m: float) -> float:
         with self._lock:
@@ -78,7 +84,7 @@ class Bench:
     def _update(self) -> None:
         bit_energy = (LEAK * STATE_DIFFERENCE / 2) ** 2 * self.sample_rate / 40e3
         conditions = {
-            "leak": LEAK / AMPLITUDE * np.exp(1j * self._setting.leak_phase_rad),
+            "leak": LEAK / AMPLITUDE * np.exp(1j * self.setting.leak_phase_rad),
             "noise_rms": np.sqrt(bit_energy / 10 ** (SNR_DB / 10)),
             "wander": WANDER,
             "wander_hz": WANDER_HZ,

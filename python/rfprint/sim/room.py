@@ -12,7 +12,9 @@ TRAVEL_M = (0.10, 0.40)
 ANTENNAS = np.array([[0.0, -0.15, 0.0], [0.0, 0.15, 0.0]])  # transmit and receive; the rail is x
 WALL_M, WALL_REFLECTION = 0.62, -0.6
 TABLE_M, TABLE_REFLECTION = -0.22, -0.5
-CLUTTER, CLUTTER_AREA_M2 = 4, 0.06  # objects that move between visits, and each one's cross-section
+# People and equipment, which move between visits, and each one's radar cross-section.
+CLUTTER, CLUTTER_AREA_M2 = 5, 0.4
+DETUNING_M = 0.15  # an antenna this close takes half the tag's field
 COPPER_AREA_M2 = 0.03
 COPPER_COUPLING_M = 0.03  # a sheet this close takes half the tag's field
 REFERENCE_M = 0.25
@@ -53,6 +55,7 @@ class Setting:
             field = field + np.sqrt(area / (4 * np.pi)) * np.exp(1j * phase) * _ray(ANTENNAS, place) * _ray(place, tag)
         if self.copper_m is not None:
             field = field / (1 + (COPPER_COUPLING_M / np.linalg.norm(tag - objects[-1][0])) ** 2)
+        field = field / (1 + (DETUNING_M / np.linalg.norm(ANTENNAS - tag, axis=1)) ** 6)
         return field * np.cos(self.turn_rad) / np.abs(_ray(ANTENNAS, np.array([REFERENCE_M, 0, 0])))
 
 

@@ -17,8 +17,8 @@ from rfprint.tags.verifier import CROWDED, FEWEST_PLACEMENTS, UNMEASURED, placem
 LONGEST_NAME = 200
 WRONGFUL_REFUSAL = 2e-4  # for all the placements of one call together
 # Until the store has revisits of its own, only these generous bounds can be held against a tag.
-_ASSUMED_VISIT_SIGMA = {"clock_ppm": 600, "drift_ppm": 3000, "delay_us": 0.6, "asymmetry_ns": 60, "jitter_ns2": 1e5}
-_ASSUMED = Scatter(np.array([_ASSUMED_VISIT_SIGMA.get(name, 0.04) ** 2 for name in TRAITS]), np.eye(len(TRAITS)), 100)
+_ASSUMED_VISIT_SIGMA = {"clock_ppm": 600, "drift_ppm": 3000, "delay_us": 0.6, "asymmetry_ns": 60, "jitter": 1}
+_ASSUMED = Scatter(np.array([_ASSUMED_VISIT_SIGMA.get(name, 0.04) ** 2 for name in TRAITS]), np.eye(len(TRAITS)), 30, np.empty((0, len(TRAITS))))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _add(store: Store, source: str, sighting: Sighting, evidence: Evidence, name
         raise InputError(f"{source} has the EPC {sighting.epc}, but {tag.name!r} is enrolled with {tag.epc}")
     if product not in (None, tag.product):
         raise InputError(f"{tag.name!r} is enrolled under the product {tag.product!r}, not {product!r}")
-    number = store.add_placement(tag, sighting, placement, source)
+    number = store.add_placement(tag, sighting.link, placement, sighting.windows, source)
     return _Added(source, tag, store.link_id(sighting.link) or 0, placement, number)
 
 

@@ -11,7 +11,10 @@ from rfprint import _core
 from rfprint.errors import InputError
 from rfprint.tags.decode import Read
 
-TRAITS: tuple[str, ...] = _core.TRAITS
+READ_TRAITS: tuple[str, ...] = _core.TRAITS
+# Jitter spreads by ratios, so a placement has it on a scale that turns logarithmic above this.
+_JITTER, _JITTER_KNEE_NS2 = READ_TRAITS.index("jitter_ns2"), 3000
+TRAITS = tuple("jitter" if name == "jitter_ns2" else name for name in READ_TRAITS)
 TRAITS_VERSION = 1  # raise it when a trait changes; stores then measure their replies again
 FEWEST_READS = 4
 LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sample
@@ -74,7 +77,10 @@ class Placement:
         kept = np.clip(traits, centre - reach, centre + reach) if count > 7 else traits
         # Student's factor allows for the scatter itself being estimated.
         variance = kept.var(axis=0) / (count - 3) if count > 3 else np.full(len(TRAITS), np.inf)
-        return cls(kept.mean(axis=0), variance, count, float(np.median(snr_db)))
+        mean = kept.mean(axis=0)
+        variance[_JITTER] /= _JITTER_KNEE_NS2**2 + mean[_JITTER] ** 2
+        mean[_JITTER] = np.arcsinh(mean[_JITTER] / _JITTER_KNEE_NS2)
+        return cls(mean, variance, count, float(np.median(snr_db)))
 
 
 def with_traits(read: Read) -> Read:
@@ -97,7 +103,7 @@ class Sighting:
         if (self.seen - 1) % self._stride or read["contested"]:
             return
         read = with_traits(read)
-        row = [read[key] for key in (*TRAITS, "snr_db", "rssi_db", "phase_rad", "center_frequency", "carrier_offset_hz")]
+        row = [read[key] for key in (*READ_TRAITS, "snr_db", "rssi_db", "phase_rad", "center_frequency", "carrier_offset_hz")]
         if not np.isfinite(row).all():
             return
         self._rows.append(row)

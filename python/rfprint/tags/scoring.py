@@ -12,6 +12,8 @@ _DRAWS = np.random.default_rng(0).standard_normal((2, 1500, len(TRAITS)))
 # One real tag's clock moved 750 ppm in two days. Placements enrolled in one sitting do not show
 # that, so no tag is called counterfeit for less.
 _LEAST_VISIT_VARIANCE = np.array([750**2 / 2 if name == "clock_ppm" else 0 for name in TRAITS])
+# Chips crowd the centre somewhat more than a normal distribution says.
+_SHAPE_MARGIN = 0.6
 
 
 class Comparison:
@@ -61,7 +63,8 @@ def tail_probability(difference: np.ndarray, covariance: np.ndarray, freedom: in
 def same_chip_probability(visit: Scatter, difference: np.ndarray, variance: np.ndarray, placements: int) -> float:
     """How often one chip differs this much from its own enrolment."""
     unseen = np.maximum(_LEAST_VISIT_VARIANCE - visit.variance, 0) * (1 + 1 / placements)
-    return tail_probability(difference, visit.covariance(variance) + np.diag(unseen), visit.freedom)
+    # Few degrees of freedom make heavy tails, which real visits will have.
+    return tail_probability(difference, visit.covariance(variance) + np.diag(unseen), min(visit.freedom, 30))
 
 
 def honoured_level(population: Population, visits: Visits, false_accept: float) -> float:
@@ -90,5 +93,5 @@ def honoured_level(population: Population, visits: Visits, false_accept: float) 
         clones = placed(rng.standard_normal((4000, traits)) @ chip_root, typical)
         scores = comparison.score(means[np.arange(len(clones)) % tags], clones)
         levels.append(comparison.clone_probability(np.quantile(scores, 1 - probe)))
-    level = min(float(np.quantile(levels, 0.25)), probe)
+    level = min(float(np.quantile(levels, 0.25)), probe) * _SHAPE_MARGIN
     return level ** (np.log(false_accept) / np.log(probe))

@@ -15,7 +15,7 @@ import numpy as np
 from rfprint import _core
 from rfprint.errors import InputError
 from rfprint.tags.decode import Read
-from rfprint.tags.evidence import FEWEST_READS, LOWEST_SNR_DB, TRAITS, TRAITS_VERSION, Evidence, Link, Placement, Sighting
+from rfprint.tags.evidence import FEWEST_READS, LOWEST_SNR_DB, TRAITS, TRAITS_VERSION, Evidence, Link, Placement
 from rfprint.tags.population import Visits
 from rfprint.verdict import Verdict
 
@@ -161,6 +161,11 @@ class Store:
         condition = "".join(f" AND {column} = ?" for column in wanted)
         return [Tag(*row) for row in self._rows(f"SELECT * FROM tags WHERE 1{condition} ORDER BY id", *wanted.values())]
 
+    def listing(self) -> list[dict[str, Any]]:
+        count = f"SELECT count(*) FROM placements WHERE tag = tags.id AND {_USABLE}"
+        rows = self._rows(f"SELECT name, epc, product, ({count}) FROM tags ORDER BY id")
+        return [dict(zip(("name", "epc", "product", "placements"), row)) for row in rows]
+
     def add_tag(self, name: str, epc: str, product: str) -> Tag:
         return Tag(self._insert("tags", name, epc, product), name, epc, product)
 
@@ -175,15 +180,15 @@ class Store:
     def link_id(self, link: Link) -> int | None:
         return next((number for number, known in self.links().items() if known.matches(link)), None)
 
-    def add_placement(self, tag: Tag, sighting: Sighting, placement: Placement, source: str) -> int | None:
+    def add_placement(self, tag: Tag, link: Link, placement: Placement, windows: list[Read], source: str) -> int | None:
         """None if these very replies are already enrolled for the tag."""
-        samples = [window["iq"].astype("<c8").tobytes() for window in sighting.windows]
-        digest = hashlib.sha256(b"".join(samples)).hexdigest()
+        samples = [window["iq"].astype("<c8").tobytes() for window in windows]
+        digest = hashlib.sha256(b"".join(samples) or placement.mean.tobytes()).hexdigest()
         if self._rows("SELECT 1 FROM placements WHERE tag = ? AND digest = ?", tag.id, digest):
             return None
-        link = self.link_id(sighting.link) or self._insert("links", *sighting.link.row())
-        number = self._insert("placements", tag.id, link, source, digest, _now(), *_pack(placement))
-        for window, iq in zip(sighting.windows, samples):
+        link_id = self.link_id(link) or self._insert("links", *link.row())
+        number = self._insert("placements", tag.id, link_id, source, digest, _now(), *_pack(placement))
+        for window, iq in zip(windows, samples):
             exchange = {key: window[key] for key in _core.EXCHANGE_KEYS}
             self._insert("replies", number, json.dumps(exchange, default=_json_ready), iq)
         return number

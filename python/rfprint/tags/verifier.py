@@ -1,6 +1,6 @@
 """Verdicts on tags, from a store of genuine ones alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from rfprint.errors import InputError
 from rfprint.tags.decode import why_no_epc
 from rfprint.tags.evidence import FEWEST_READS, LOWEST_SNR_DB, TRAITS, Evidence, Link, Placement, Sighting
 from rfprint.tags.population import (
-    FEWEST_REVISITS, FEWEST_TAGS, SELF_SUFFICIENT_TAGS, Population, Scatter, Visits, tell_models_apart,
+    FEWEST_REVISITS, FEWEST_TAGS, REAL_CLOCK_SPREAD_PPM, SELF_SUFFICIENT_TAGS, Population, Scatter, Visits, tell_models_apart,
 )
 from rfprint.tags.scoring import Comparison, honoured_level, same_chip_probability, tail_probability
 from rfprint.tags.store import Store, Tag
@@ -16,6 +16,8 @@ from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, UNKNOWN, Verdict
 
 FEWEST_PLACEMENTS = 2
 WRONGFUL_ACCUSATION = 1e-3  # how often a genuine tag may be called counterfeit
+# Clusters can hide two like models, and a small one must borrow the others' spread.
+CLUSTER_MARGIN, BORROWED_MARGIN = 0.5, 0.2
 MOST_TAGS_PER_EPC = 500
 CROWDED = "another tag answers at the same time; present one tag alone"
 UNMEASURED = "its replies are too noisy, or come before any Query; record longer, at a better position"
@@ -24,14 +26,15 @@ UNMEASURED = "its replies are too noisy, or come before any Query; record longer
 @dataclass(frozen=True)
 class Model:
     population: Population
+    narrower: Population | None  # its clones', if it may be a mixture of models
     level: float  # the clone probability that honours the false-accept rate
 
 
 class Catalogue:
     """The models of tag among those enrolled under one product name, on one link."""
 
-    def __init__(self, visits: Visits, false_accept: float) -> None:
-        self._visits, self._false_accept = visits, false_accept
+    def __init__(self, visits: Visits, false_accept: float, one_product: bool) -> None:
+        self._visits, self._false_accept, self._one_product = visits, false_accept, one_product
         self.visit = Scatter.fit(visits.mean, visits.variance, visits.tag)
         self._labels = tell_models_apart(*self.visit.pool(visits))
         self.models = [self._fit(label) for label in range(self._labels.max() + 1)]
@@ -44,7 +47,13 @@ class Catalogue:
             if own.revisits >= 2 * SELF_SUFFICIENT_TAGS:
                 visit = Scatter.fit(own.mean, own.variance, own.tag)
         population = Population.fit(visits, visit, labels, label)
-        return Model(population, honoured_level(population, visits, self._false_accept))
+        # A few tags of different models look like one wide model, whose clones would seem rare.
+        clock_ppm = np.sqrt(population.between.diagonal()[TRAITS.index("clock_ppm")])
+        mixed = not self._one_product and population.freedom < 19 and clock_ppm > 2 * REAL_CLOCK_SPREAD_PPM
+        chips = population.as_if_mixed(visit.variance + np.median(visits.variance, axis=0)) if mixed else population
+        level = honoured_level(chips, visits, self._false_accept)
+        margin = BORROWED_MARGIN if labels.any() else CLUSTER_MARGIN if self._labels.any() else 1
+        return Model(population, chips if mixed else None, level * margin)
 
     def nearest(self, mean: np.ndarray, variance: np.ndarray) -> tuple[Model, float]:
         """The model that these traits fit best, and how often a tag of it lies further out."""
@@ -144,7 +153,7 @@ class Verifier:
             self._catalogues, self._revision = {}, revision
         if (link, product) not in self._catalogues:
             visits = self._store.population(link, product)
-            self._catalogues[link, product] = population_shortfall(visits) or Catalogue(visits, self._false_accept)
+            self._catalogues[link, product] = population_shortfall(visits) or Catalogue(visits, self._false_accept, bool(product))
         return self._catalogues[link, product]
 
     def _judge_tag(self, tag: Tag, link: Link, link_id: int, placement: Placement | None, rivals: int) -> Verdict:
@@ -164,10 +173,13 @@ class Verifier:
         visit = model.population.visit
         enrolled_mean, enrolled_variance = (part[0] for part in visit.pool(own))
         variance = visit.variance + placement.variance
-        comparison = Comparison(model.population, enrolled_variance, variance)
+        clones = model.population
+        if model.narrower:  # then the tag itself is the best guess at its model's centre
+            clones = replace(model.narrower, centre=enrolled_mean)
+        comparison = Comparison(clones, enrolled_variance, variance)
         score = float(comparison.score(enrolled_mean, placement.mean))
         chance = float(comparison.clone_probability(np.array(score)))
-        details = {"clone_probability": float(f"{chance:.2g}")}
+        details = {"clone_probability": float(f"{chance:.3g}")}
         difference, both = placement.mean - enrolled_mean, enrolled_variance + variance
 
         if same_chip_probability(visit, difference, both, len(own.tag)) < WRONGFUL_ACCUSATION:
@@ -178,6 +190,8 @@ class Verifier:
             reason = "no other enrolled tag is of its model, so its clones are unknown; enrol some"
         elif chance <= model.level / rivals:
             return Verdict(GENUINE, "it matches the enrolled chip, as few others of its model would", score, details)
+        elif model.narrower:
+            reason = "the few enrolled tags seem to be of different models; enrol more, or name each one's --product"
         elif comparison.pass_rate(model.level / rivals) > 0.8:
             reason = "it is close to the enrolled chip, but not close enough; place it afresh and try again"
         elif np.median(placement.variance / (visit.variance + np.median(own.variance, axis=0))) > 1:

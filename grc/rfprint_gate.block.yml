@@ -1,0 +1,28 @@
+id: rfprint_gate
+label: Gen2 Gate
+category: '[RF Fingerprint]/Receiver'
+flags:
+- python
+parameters:
+- id: sample_rate
+  label: Sample Rate (Hz)
+  dtype: real
+  default: samp_rate
+inputs:
+- domain: stream
+  dtype: complex
+outputs:
+- domain: message
+  id: out
+  optional: true
+asserts:
+- ${ 1e3 <= sample_rate <= 200e6 }
+templates:
+  imports: import rfprint
+  make: rfprint.gate(sample_rate=${sample_rate})
+documentation: |
+  Reads a Gen2 reader's commands off the air and cuts out the window in which a tag may answer.
+
+  Input: complex samples from any source, with the reader's carrier in them.
+  out: a PDU for each command. Its metadata holds the command and the link; its vector, the window.
+file_format: 1

@@ -1,0 +1,41 @@
+id: rfprint_recording_sink
+label: SigMF Recorder
+category: '[RF Fingerprint]/Recordings'
+flags:
+- python
+parameters:
+- id: stem
+  label: Name
+  dtype: file_save
+  default: recording
+- id: sample_rate
+  label: Sample Rate (Hz)
+  dtype: real
+  default: samp_rate
+- id: seconds
+  label: Seconds
+  dtype: real
+  default: '10'
+- id: tag
+  label: Tag
+  dtype: string
+  default: ''
+- id: placement
+  label: Placement
+  dtype: string
+  default: ''
+inputs:
+- domain: stream
+  dtype: complex
+asserts:
+- ${ 1e3 <= sample_rate <= 200e6 }
+- ${ seconds > 0 }
+templates:
+  imports: import rfprint
+  make: rfprint.recording_sink(stem=${stem}, sample_rate=${sample_rate}, seconds=${seconds}, tag=${tag}, placement=${placement})
+documentation: |
+  Writes SigMF with a capture for each retune and overflow. It never overwrites a recording.
+
+  Name: without .sigmf-meta.
+  Tag, Placement: labels for "rfprint evaluate".
+file_format: 1

@@ -1,0 +1,47 @@
+id: rfprint_recording_source
+label: Recording Source
+category: '[RF Fingerprint]/Recordings'
+flags:
+- python
+parameters:
+- id: path
+  label: File
+  dtype: file_open
+  default: ''
+- id: sample_rate
+  label: Sample Rate (Hz)
+  dtype: real
+  default: samp_rate
+- id: format
+  label: Raw Format
+  dtype: enum
+  default: None
+  options:
+  - None
+  - '''cf32'''
+  - '''ci16'''
+  - '''ci8'''
+  - '''cu8'''
+  - '''f32'''
+  option_labels:
+  - By extension
+  - cf32
+  - ci16
+  - ci8
+  - cu8
+  - f32
+  hide: part
+outputs:
+- domain: stream
+  dtype: complex
+asserts:
+- ${ 1e3 <= sample_rate <= 200e6 }
+templates:
+  imports: import rfprint
+  make: rfprint.recording_source(path=${path}, sample_rate=${sample_rate}, format=${format})
+documentation: |
+  Plays a recording once, as fast as it is taken: SigMF, raw samples, .mat, .npy or .wav.
+
+  Sample Rate: must agree with the recording's own, where it has one.
+  Raw Format: for a file whose extension does not tell.
+file_format: 1

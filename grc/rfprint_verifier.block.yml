@@ -1,0 +1,62 @@
+id: rfprint_verifier
+label: Tag Verifier
+category: '[RF Fingerprint]/Verdicts'
+flags:
+- python
+parameters:
+- id: store
+  label: Store
+  dtype: file_save
+  default: tags.db
+- id: enroll
+  label: Mode
+  dtype: bool
+  default: 'False'
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - Verify
+  - Enrol
+- id: false_accept
+  label: False-Accept Rate
+  dtype: real
+  default: '0.01'
+- id: name_
+  label: Name
+  dtype: string
+  default: ''
+  hide: part
+- id: product
+  label: Product
+  dtype: string
+  default: ''
+  hide: part
+- id: period_s
+  label: Period (s)
+  dtype: real
+  default: '1.0'
+  hide: part
+inputs:
+- domain: message
+  id: in
+outputs:
+- domain: message
+  id: out
+  optional: true
+asserts:
+- ${ 1e-6 <= false_accept <= 0.5 }
+- ${ period_s > 0 }
+templates:
+  imports: import rfprint
+  make: rfprint.verifier(store=${store}, enroll=${enroll}, false_accept=${false_accept}, name=${name_}, product=${product}, period_s=${period_s})
+documentation: |
+  Says whether a tag is the enrolled chip, or enrols it as one more placement.
+
+  in: reads, from Tag Features.
+  out: a PDU for each verdict, whose vector is a JSON object. Verdicts also go to the store's audit log.
+
+  A placement ends when Risk Control says so. Without it, a placement ends with the stream or, when verifying, after Period.
+  Name: the tag to enrol or to check against (default: by EPC).
+  Product: the product line to enrol under, or to check for in place of the tag's own chip.
+file_format: 1

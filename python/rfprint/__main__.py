@@ -1,0 +1,3 @@
+from rfprint.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,32 @@
+from typing import Any
+
+import pmt
+
+from rfprint import _blocks, _core
+from rfprint.blocks.messages import MessageBlock, pack, unpack
+from rfprint.errors import InputError
+
+
+class features(MessageBlock):
+    """Adds the chip's traits to each EPC reply, and as `paper_features` the paper's 7, 28 or 104.
+    Other PDUs pass unchanged."""
+
+    def __init__(self, paper_features: int = 0) -> None:
+        if paper_features not in (0, 7, 28, 104):
+            raise InputError(f"the paper's sets have 7, 28 or 104 features, not {paper_features}")
+        super().__init__({"in": self._measure}, ["out"])
+        self._out = _blocks.Outlet(self.to_basic_block(), "out")
+        self._count = paper_features
+        if paper_features:
+            from rfprint.tags.features import paper_features as extract
+
+            self._extract = extract
+
+    def _measure(self, message: Any) -> None:
+        read = unpack(message)
+        if read["type"] == "epc":
+            found = _core.measure_traits(read, read["baseband"])
+            if self._count:
+                found["paper_features"] = self._extract(read, self._count).astype("f4")
+            message = pmt.cons(pack(found, pmt.car(message)), pmt.cdr(message))
+        self._out.send(message)

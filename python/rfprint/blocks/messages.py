@@ -1,0 +1,96 @@
+"""PDUs as Python sees them, and a base for blocks that have only message ports."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pmt
+from gnuradio import gr
+
+from rfprint import _blocks
+
+log = logging.getLogger(__name__)
+
+# Symbols are never freed, so text that keeps changing travels as UTF-8 bytes.
+TEXT_KEYS = frozenset({"epc", "pc", "xpc", "crc", "rn16", "handle", "data", "error_code", "tid", "problem"})
+
+Handler = Callable[[Any], None]
+
+
+def unpack(message: Any, payload_key: str = "baseband") -> dict[str, Any]:
+    """A PDU or a dict, as one Python dict."""
+    is_pdu = pmt.is_pair(message) and pmt.is_uniform_vector(pmt.cdr(message))
+    fields = _blocks.unpack_dict(pmt.car(message) if is_pdu else message)
+    for key in TEXT_KEYS & fields.keys():
+        if isinstance(fields[key], np.ndarray):
+            fields[key] = fields[key].tobytes().decode()
+    if is_pdu:
+        fields[payload_key] = _blocks.unpack_value(pmt.cdr(message))
+    return fields
+
+
+def _to_pmt(key: str, value: Any) -> Any:
+    if key in TEXT_KEYS:
+        value = np.frombuffer(value.encode(), np.uint8)
+    return pmt.to_pmt(value)
+
+
+def pack(fields: Mapping[str, Any], base: Any = pmt.PMT_NIL) -> Any:
+    """A PMT dict, which adds to `base`. Keys whose value is None are left out."""
+    for key, value in fields.items():
+        if value is not None:
+            base = pmt.dict_add(base, pmt.intern(key), _to_pmt(key, value))
+    return base
+
+
+def pdu(fields: Mapping[str, Any], payload: bytes = b"") -> Any:
+    return pmt.cons(pack(fields), pmt.init_u8vector(len(payload), list(payload)))
+
+
+class MessageBlock(gr.basic_block):
+    """Handlers run one at a time. A message that one cannot use is logged, counted and dropped."""
+
+    def __init__(self, inputs: Mapping[str, Handler], outputs: Iterable[str] = ()) -> None:
+        gr.basic_block.__init__(self, type(self).__name__, None, None)
+        self.dropped = 0
+        self.lock = threading.RLock()
+        self._inputs = dict(inputs)
+        for port, handler in inputs.items():
+            self.message_port_register_in(pmt.intern(port))
+            self._bind(port, self._guarded(handler))
+        self._bind("system", self._on_system)
+        for port in outputs:
+            self.message_port_register_out(pmt.intern(port))
+
+    def send(self, port: str, message: Any) -> None:
+        self.message_port_pub(pmt.intern(port), message)
+
+    def end_of_stream(self) -> None:
+        """Called while the blocks downstream still run."""
+
+    def _bind(self, port: str, handler: Handler) -> None:
+        # GNU Radio finds a handler again by its name.
+        setattr(self, f"_on_port_{port}", handler)
+        self.gateway.set_msg_handler_pybind(pmt.intern(port), f"_on_port_{port}")
+
+    def _guarded(self, handler: Handler) -> Handler:
+        def guarded(message: Any) -> None:
+            try:
+                with self.lock:
+                    handler(message)
+            except Exception as error:  # one that escaped would end the block's thread
+                self.dropped += 1
+                if self.dropped & (self.dropped - 1) == 0:
+                    log.warning("%s dropped a message (%d so far): %r", self.name(), self.dropped, error)
+
+        return guarded
+
+    def _on_system(self, message: Any) -> None:
+        # The scheduler can deliver "done" ahead of messages that were sent before it.
+        for port, handler in self._inputs.items():
+            while (waiting := self.delete_head_nowait(pmt.intern(port))) is not None:
+                self._guarded(handler)(waiting)
+        self._guarded(lambda _: self.end_of_stream())(message)
+        self.system_handler(message)

@@ -1,0 +1,115 @@
+import math
+import threading
+import time
+from typing import Any
+
+import pmt
+
+from rfprint.blocks.messages import MessageBlock, pack, pdu, unpack
+from rfprint.tags.decode import Read
+from rfprint.tags.inspection import Inspection, Policy
+from rfprint.tags.search import Plan
+from rfprint.tags.store import Store
+
+ABSENCE_S = 0.7  # unread for this long, a tag has been taken away
+
+
+class risk_control(MessageBlock):
+    """Lets a tag's reads through only from a position where their SNR is good, and then sends an
+    `end` PDU. `in` takes the reads and the decoder's failures. An inspection begins with any
+    message on `start` or, with `automatic`, when a new tag is read.
+
+    Without `travel_m` nothing is moved. A `store` supplies the threshold and the map that were
+    learned for `power_db`."""
+
+    def __init__(self, travel_m: tuple[float, float] | None = None, threshold_db: float | None = None, most_moves: int = 6, reads: int = 24,
+                 automatic: bool = True, store: str | None = None, power_db: float = 0.0, settle_s: float = 0.02, move_timeout_s: float = 60.0, paper_search: bool = False) -> None:
+        plan = Plan.from_record(None)
+        if store:
+            with Store(store) as opened:
+                plan = Plan.from_record(opened.setting("search"))
+        plan = plan if threshold_db is None else Plan(threshold_db, plan.maps)
+        snr_map = plan.map_for(power_db, travel_m) if travel_m else None
+        self.policy = Policy(snr_map, plan.threshold_db, most_moves, reads, settle_s, move_timeout_s, paper_search)
+        super().__init__({"in": self._hear, "start": self._start, "position": self._position}, ["out", "move", "status"])
+        self._automatic = automatic
+        self._inspection: Inspection | None = None
+        self._number = self._request = 0
+        self._last_seen_s: dict[str, float] = {}
+        self._stopping = threading.Event()
+
+    def begin(self) -> None:
+        """Inspects the tag that is there now."""
+        self.post(pmt.intern("start"), pmt.PMT_T)
+
+    def start(self) -> bool:
+        self._stopping.clear()
+        threading.Thread(target=self._keep_time, daemon=True).start()
+        return True
+
+    def stop(self) -> bool:
+        self._stopping.set()
+        return True
+
+    def _keep_time(self) -> None:
+        while not self._stopping.wait(0.1):
+            with self.lock:
+                if running := self._running():
+                    running.tick(time.monotonic())
+
+    def _running(self) -> Inspection | None:
+        return self._inspection if self._inspection and not self._inspection.done else None
+
+    def _start(self, _: Any, from_s: float = math.inf) -> None:
+        if running := self._running():
+            running.fail("another tag was presented first")
+        self._number += 1
+        self.send("status", pack({"inspection": self._number, "threshold_db": self.policy.threshold_db}))
+        self._inspection = Inspection(self.policy, self, time.monotonic(), from_s)
+
+    def _hear(self, message: Any) -> None:
+        read = unpack(message) | {"message": message}
+        if read["type"] == "epc" and self._is_new(read) and self._automatic and not self._running():
+            self._start(None, read["command_start_s"])
+        if running := self._running():
+            running.hear(read, time.monotonic())
+            # A search may pass through places where the tag is not read; it has not left.
+            self._last_seen_s = dict.fromkeys(self._last_seen_s, read["time_s"])
+
+    def _is_new(self, read: Read) -> bool:
+        if read["repaired"]:
+            return False
+        now_s = read["time_s"]
+        self._last_seen_s = {epc: at for epc, at in self._last_seen_s.items() if now_s - at < ABSENCE_S}
+        is_new = read["epc"] not in self._last_seen_s
+        self._last_seen_s[read["epc"]] = now_s
+        return is_new
+
+    def _position(self, message: Any) -> None:
+        reply = unpack(message)
+        if (running := self._running()) and reply["id"] == self._request:
+            self._request += 1
+            if "problem" in reply:
+                running.fail(f"the positioner failed: {reply['problem']}")
+            else:
+                running.arrived(reply["distance_m"], time.monotonic())
+
+    def end_of_stream(self) -> None:
+        if running := self._running():
+            running.end_of_stream(time.monotonic())
+
+    # What an inspection calls.
+
+    def request_move(self, distance_m: float) -> None:
+        self._request += 1
+        self.send("move", pack({"id": self._request, "distance_m": distance_m}))
+
+    def report_reading(self, distance_m: float | None, snr_db: float) -> None:
+        self.send("status", pack({"inspection": self._number, "distance_m": distance_m, "snr_db": snr_db}))
+
+    def release(self, read: Read) -> None:
+        metadata, baseband = pmt.car(read["message"]), pmt.cdr(read["message"])
+        self.send("out", pmt.cons(pack({"inspection": self._number}, metadata), baseband))
+
+    def conclude(self, outcome: dict[str, Any]) -> None:
+        self.send("out", pdu({"type": "end", "inspection": self._number, **outcome}))

@@ -1,0 +1,33 @@
+import json
+from collections.abc import Callable
+from typing import Any
+
+import zmq
+
+from rfprint.blocks.messages import MessageBlock, unpack
+from rfprint.sockets import bound
+
+
+def print_json(record: dict[str, Any]) -> None:
+    print(json.dumps(record), flush=True)
+
+
+class verdict_sink(MessageBlock):
+    """Prints each result as a JSON line, or hands it to `on_record`, and with `address` publishes
+    it on a ZeroMQ PUB socket."""
+
+    def __init__(self, address: str | None = None, on_record: Callable[[dict[str, Any]], None] = print_json) -> None:
+        self._socket = bound(zmq.PUB, address) if address else None
+        super().__init__({"in": self._deliver})
+        self._on_record = on_record
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close(linger=500)
+
+    def _deliver(self, message: Any) -> None:
+        fields = unpack(message, "json")
+        record = json.loads(fields["json"].tobytes())
+        if self._socket:
+            self._socket.send_json({"version": 1, **record})
+        self._on_record(record)

@@ -1,0 +1,64 @@
+import argparse
+from pathlib import Path
+
+from rfprint.cli import options
+from rfprint.cli.live import add_link_options, link_settings
+from rfprint.cli.output import ProgressBar, Table
+from rfprint.errors import InputError
+from rfprint.recording.sigmf import SigmfWriter
+from rfprint.sim import room
+from rfprint.sim.bench import AMPLITUDE, SAMPLE_RATE, Bench
+from rfprint.sim.chips import TYPES
+from rfprint.sim.visits import PLACEMENT_S, place_anywhere
+from rfprint.tags.search import power_db
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="gets enroll/, genuine/ and clone/")
+    parser.add_argument("--tags", type=options.ranged(int, 1, 100_000), default=10, help="of each type (default 10)")
+    parser.add_argument("--types", type=options.ranged(int, 1, TYPES), default=1, help="of tag (default 1)")
+    parser.add_argument("--placements", type=options.ranged(int, 1, 1000), default=3, help="to enrol, for each tag (default 3)")
+    parser.add_argument("--clones", type=options.ranged(int, 0, 1000), default=1, help="of each tag (default 1)")
+    parser.add_argument("--seconds", type=options.ranged(float, 0.01, 30), default=PLACEMENT_S, help="in each recording (default %(default)s)")
+    parser.add_argument("--rate", type=options.ranged(float, 250e3, 25e6), default=SAMPLE_RATE, metavar="HZ", help="sample rate (default 2M)")
+    parser.add_argument("--copper", type=options.metres, metavar="M", help="put a copper sheet at this distance")
+    options.add_seed(parser)
+    options.add_json(parser)
+    add_link_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    bench = Bench(arguments.seed, sample_rate=arguments.rate, copper_m=arguments.copper)
+    link = link_settings(arguments)
+    try:
+        bench.record(0.001, **link)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    roles = ["enroll"] * arguments.placements + ["genuine"] + ["clone"] * arguments.clones
+    if any((arguments.folder / role).exists() for role in roles):
+        raise InputError(f"{arguments.folder} already holds recordings; choose another folder")
+    records = []
+    with ProgressBar("Simulating", arguments.types * arguments.tags * len(roles)) as progress:
+        for type, number in ((t, n) for t in range(arguments.types) for n in range(arguments.tags)):
+            original, name = bench.stock(number, type), f"type{type + 1}-tag{number + 1:02}"
+            for visit, role in enumerate(roles, 1):
+                chip = bench.factory.clone(original) if role == "clone" else original
+                place_anywhere(bench, chip)
+                labels = {
+                    "tag": f"{name}-clone{visit}" if role == "clone" else name,
+                    "product": f"type{type + 1}",
+                    "placement": str(visit),
+                    "epc": chip.epc,
+                    "truth": "counterfeit" if role == "clone" else "genuine",
+                    "distance_m": bench.distance_m,
+                    "power_db": power_db(link.get("amplitude", AMPLITUDE)),
+                    "simulated": True,
+                }
+                writer = SigmfWriter(arguments.folder / role / f"{name}-{visit}", arguments.rate, "A Gen2 tag on rfprint's simulated bench", **labels)
+                writer.begin_capture(room.FREQUENCY_HZ)
+                writer.write(bench.record(arguments.seconds, **link))
+                writer.close()
+                records.append({"recording": str(writer.meta_path), **labels})
+                progress()
+    Table(arguments.json, recording=len(records[0]["recording"]) + 2, epc=24, truth=11, distance_m=0).add_all(records)
+    return 0

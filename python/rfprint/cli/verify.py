@@ -1,0 +1,30 @@
+import argparse
+
+from rfprint.cli import options
+from rfprint.cli.output import ProgressBar, Table
+from rfprint.tags.recorded import verify_recording
+from rfprint.tags.store import Store
+from rfprint.tags.verifier import Verifier
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store")
+    parser.add_argument("recordings", nargs="+", metavar="recording", help="one placement each")
+    options.add_false_accept(parser)
+    claim = parser.add_mutually_exclusive_group()
+    claim.add_argument("--name", help="check against this enrolled tag alone")
+    claim.add_argument("--product", help="check only that the chip is of this product line's type")
+    options.add_json(parser)
+    options.add_sample_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    recordings = [options.recording(arguments, path) for path in arguments.recordings]
+    with Store(arguments.store) as store, ProgressBar("Verifying", sum(map(len, recordings))) as progress:
+        verifier = Verifier(store, arguments.false_accept, arguments.name, arguments.product)
+        verdicts = [verdict for one in recordings for verdict in verify_recording(verifier, one, progress)]
+        store.log(verdicts)
+    width = max(9, *map(len, arguments.recordings))
+    table = Table(arguments.json, recording=width, epc=24, verdict=12, score=8, reason=0)
+    table.add_all(verdict.record() for verdict in verdicts)
+    return 0 if all(verdict.genuine for verdict in verdicts) else 1

@@ -1,0 +1,1 @@
+"""Positioners, and the protocol that drives them: see docs/zmq.md."""

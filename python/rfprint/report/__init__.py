@@ -1,0 +1,1 @@
+"""Self-contained HTML reports, their figures, and the statistics in them."""

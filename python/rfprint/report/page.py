@@ -1,0 +1,51 @@
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from rfprint.files import replacing
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; max-width: 1080px; margin: 2em auto; padding: 0 1em }
+h2 { margin-top: 2em; border-bottom: 1px solid #cbd2d9 }
+p { max-width: 75ch }
+.notice { background: #fef3c7; padding: .6em 1em; border-radius: 4px }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
+th, td { padding: .25em .9em; text-align: left; border-bottom: 1px solid #e4e7eb }
+th { background: #f5f7fa }
+img { max-width: 100%; vertical-align: top; margin: .4em 0 }
+"""
+
+
+class Page:
+    """One HTML file with no scripts and no links to others. All text is escaped."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._parts = escape(title), [f"<h1>{escape(title)}</h1>"]
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def paragraph(self, text: str, notice: bool = False) -> None:
+        self._parts.append(f"<p{' class=notice' * notice}>{escape(text)}</p>")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        def line(tag: str, cells: Sequence[Any]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+        self._parts.append("<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>")
+
+    def figure(self, figure: Figure) -> None:
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=160)
+        source, title = base64.b64encode(image.getvalue()).decode(), escape(figure.axes[0].get_title())
+        self._parts.append(f'<img alt="{title}" width="{100 * figure.get_figwidth():.0f}" src="data:image/png;base64,{source}">')
+
+    def save(self, path: str | Path) -> None:
+        head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{self._title}</title><style>{_STYLE}</style>'
+        with replacing(path) as file:
+            file.write("\n".join([head, *self._parts]).encode(errors="replace"))

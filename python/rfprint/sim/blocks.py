@@ -1,0 +1,71 @@
+"""The simulated bench in a flowgraph."""
+
+import atexit
+import itertools
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pmt
+
+from rfprint import _blocks
+from rfprint.blocks.messages import MessageBlock, pack
+from rfprint.positioner.server import Server
+from rfprint.sim.bench import SAMPLE_RATE, Bench
+from rfprint.sim.visits import enrol_chips
+from rfprint.tags.store import Store
+
+DEMO_TAGS = 20
+
+
+class simulated_bench(Bench):
+    """A bench with a radio for `bench_source` and `bench_sink`, and a positioner served over
+    ZeroMQ. It starts with the first tag of its stock in the holder."""
+
+    def __init__(self, seed: int = 0, visit: int = 0, sample_rate: float = SAMPLE_RATE, transport_s: float = 50e-6, real_time: bool = False) -> None:
+        super().__init__(seed, visit, sample_rate)
+        self.radio = _blocks.SimulatedRadio(self.air, transport_s, real_time)
+        self._folder = tempfile.TemporaryDirectory(prefix="rfprint-")
+        self._server = Server(self, "tcp://127.0.0.1:*").start()
+        self.positioner_address = self._server.address
+        self._enrolment = Bench(seed, visit + 1, sample_rate)
+        self.present(self.stock(0))
+        atexit.register(self.close)
+
+    @cached_property
+    def store(self) -> str:
+        """A temporary store in which the first tags of the stock are enrolled."""
+        path = Path(self._folder.name) / "tags.db"
+        with Store(path, create=True) as store:
+            enrol_chips(self._enrolment, store, map(self.stock, range(DEMO_TAGS)))
+        return str(path)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._server.stop()
+        self._folder.cleanup()
+
+
+def bench_source(bench: simulated_bench) -> Any:
+    return _blocks.bench_source(bench.radio)
+
+
+def bench_sink(bench: simulated_bench) -> Any:
+    return _blocks.bench_sink(bench.radio)
+
+
+class bench_operator(MessageBlock):
+    """On the symbol `genuine` or `clone`, puts such a tag in the holder and says so on `placed`.
+    It presents a genuine one when the flowgraph starts."""
+
+    def __init__(self, bench: simulated_bench) -> None:
+        super().__init__({"present": self._present}, ["placed"])
+        self._bench, self._numbers = bench, itertools.cycle(range(DEMO_TAGS))
+        self.post(pmt.intern("present"), pmt.intern("genuine"))
+
+    def _present(self, message: Any) -> None:
+        truth = {"genuine": "genuine", "clone": "counterfeit"}[str(message)]
+        chip = self._bench.stock(next(self._numbers))
+        self._bench.present(chip if truth == "genuine" else self._bench.factory.clone(chip))
+        self.send("placed", pack({"truth": truth}))

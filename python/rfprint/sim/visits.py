@@ -1,0 +1,37 @@
+"""Placements on the bench, taken without a flowgraph."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rfprint.recording import Recording
+from rfprint.sim.bench import Bench
+from rfprint.sim.chips import Chip
+from rfprint.tags.decode import Decoding
+from rfprint.tags.enrolment import enrol
+from rfprint.tags.evidence import Evidence
+from rfprint.tags.recorded import gather
+from rfprint.tags.store import Store
+
+PLACEMENT_S = 0.17  # about 24 reads
+
+
+def observe(bench: Bench, seconds: float = PLACEMENT_S, keep_samples: bool = False, **reader: Any) -> Evidence:
+    recording = Recording.from_array(bench.record(seconds, **reader), bench.sample_rate, "the simulated bench")
+    return gather(Decoding(recording), keep_samples)
+
+
+def place_anywhere(bench: Bench, *chips: Chip) -> None:
+    """A new visit, at a random distance where the first tag is read at all."""
+    for _ in range(20):
+        bench.present(*chips)
+        bench.move_to(round(bench.rng.uniform(*bench.travel_m), 3))
+        if observe(bench, 0.015).sightings():
+            return
+
+
+def enrol_chips(bench: Bench, store: Store, chips: Iterable[Chip], placements: int = 3, product: str | None = None) -> list[dict[str, Any]]:
+    def visit(chip: Chip) -> tuple[str, Evidence]:
+        place_anywhere(bench, chip)
+        return "the simulated bench", observe(bench, keep_samples=True)
+
+    return enrol(store, (visit(chip) for chip in chips for _ in range(placements)), product=product)

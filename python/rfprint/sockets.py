@@ -1,0 +1,32 @@
+"""ZeroMQ sockets. They carry no authentication, so they listen on this machine only."""
+
+import re
+from pathlib import Path
+
+import zmq
+
+from rfprint.errors import InputError
+
+LARGEST_MESSAGE = 1 << 16
+
+
+def open_socket(kind: int) -> zmq.Socket:
+    socket = zmq.Context.instance().socket(kind)
+    socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
+    return socket
+
+
+def bound(kind: int, address: str) -> zmq.Socket:
+    address = address.replace("tcp://localhost:", "tcp://127.0.0.1:")
+    if not re.fullmatch(r"ipc://.+|tcp://127(\.\d{1,3}){3}:(\d+|\*)", address):
+        raise InputError(f"cannot listen on {address}: use ipc://PATH or tcp://127.0.0.1:PORT, and a tunnel to reach it from elsewhere")
+    path = Path(address.removeprefix("ipc://"))
+    if address.startswith("ipc://") and path.exists() and not path.is_socket():
+        raise InputError(f"cannot listen on {address}: that would replace a file")
+    socket = open_socket(kind)
+    try:
+        socket.bind(address)
+    except zmq.ZMQError as error:
+        socket.close()
+        raise InputError(f"cannot listen on {address}: {error}") from error
+    return socket

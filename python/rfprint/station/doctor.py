@@ -1,0 +1,53 @@
+"""Finding the power and gain at which tags read, or the reason that none does."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from rfprint.station.flowgraph import Probe
+from rfprint.tags.decode import ADVICE, why_no_epc
+
+POWER_STEPS_DB = (-12, -6, 0)  # below the amplitude asked for, which is never exceeded
+HEADROOM = 0.7  # of full scale; the leak's phase decides how near it comes to clipping I or Q
+
+
+def sweep(probe: Probe, amplitude: float | None, seconds: float = 0.15) -> Iterator[dict[str, Any]]:
+    """`amplitude` is None when only listening."""
+    for level in [None] if amplitude is None else [amplitude * 10 ** (step / 20) for step in POWER_STEPS_DB]:
+        if probe.reader:
+            probe.reader.set(amplitude=level)
+        for gain_db in probe.radio.gains_db:
+            probe.radio.set_gain(gain_db)
+            found = probe.measure(seconds)
+            leak = median(found.carrier_levels or [0])
+            yield {
+                "type": "sweep", "amplitude": level and round(level, 3), "rx_gain_db": gain_db,
+                "leak_dbfs": round(20 * np.log10(leak), 1) if leak else None, "clipping": found.clipped > 0 or leak > 1,
+                "reads": len(found.snr_db), "snr_db": found.median_snr_db, "failures": dict(found.failures),
+            }  # fmt: skip
+
+
+def diagnose(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The best setting, or why none works."""
+    clean = [row for row in rows if not row["clipping"]]
+    reading = [row for row in clean if row["reads"]]
+    roomy = [row for row in reading if row["leak_dbfs"] <= 20 * np.log10(HEADROOM)] or reading
+    if roomy:
+        # Within a decibel of the best, less power and gain is better.
+        top = max(row["snr_db"] for row in roomy)
+        best = next(row for row in roomy if row["snr_db"] >= top - 1)
+        power = f"--amplitude {best['amplitude']:g} " if best["amplitude"] else ""
+        return {"type": "diagnosis", "ok": True, "reason": f"tags read at {best['snr_db']:.0f} dB with {power}--rx-gain {best['rx_gain_db']:g}"}
+    failures = sum((Counter(row["failures"]) for row in clean), Counter[str]())
+    if not clean:
+        reason = "leak: the carrier clips the receiver at every setting; turn the antennas away from each other or add attenuation"
+    elif any(row["reads"] for row in rows):
+        reason = f"clipping: tags answer only where {ADVICE['clipping']}"
+    elif all(row["leak_dbfs"] is None for row in rows):
+        reason = "no carrier: no command is heard; check the cables, the antenna ports and the frequency"
+    else:
+        reason = why_no_epc(failures)
+    return {"type": "diagnosis", "ok": False, "reason": reason}

@@ -1,0 +1,55 @@
+"""The paper's classifiers. Each is fitted, scaling and selection included, on the training rows alone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+
+from rfprint.study.data import Sample
+from rfprint.study.selection import SELECTORS
+from rfprint.tags.features import SETS
+
+SELECTED = (21, 41, 61, 81, 101)
+CLASSIFIERS: dict[str, Callable[[], Any]] = {
+    "SVM": SVC,
+    "forest": lambda: RandomForestClassifier(50, random_state=0),
+    "kNN": lambda: KNeighborsClassifier(3, algorithm="brute"),
+}
+
+# From training samples, their labels and test samples, to each method's answers.
+Methods = Callable[[Sequence[Sample], np.ndarray, Sequence[Sample]], dict[str, np.ndarray]]
+
+
+def standardised(train: Sequence[Sample], test: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
+    known, new = (np.array([sample.features for sample in samples]) for samples in (train, test))
+    centre, spread = known.mean(axis=0), known.std(axis=0)
+    spread[spread <= 1e-6 * np.abs(centre) + 1e-12] = np.inf  # constant but for rounding
+    return (known - centre) / spread, (new - centre) / spread
+
+
+def one_method(classifier: str, count: int) -> Methods:
+    def answer(train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]) -> dict[str, np.ndarray]:
+        known, new = (rows[:, SETS[count]] for rows in standardised(train, test))
+        return {f"{count} features, {classifier}": CLASSIFIERS[classifier]().fit(known, labels).predict(new)}
+
+    return answer
+
+
+def every_method(train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]) -> dict[str, np.ndarray]:
+    answers: dict[str, np.ndarray] = {}
+    for classifier in CLASSIFIERS:
+        for count in SETS:
+            answers |= one_method(classifier, count)(train, labels, test)
+    known, new = standardised(train, test)
+    for selector, weigh in SELECTORS.items():
+        weights = weigh(known, labels)
+        choices = {f"{count} by {selector}": count for count in SELECTED}
+        if selector == "ReliefF":
+            choices["positive ReliefF weights"] = max(1, np.count_nonzero(weights > 0))
+        for name, count in choices.items():
+            columns = np.argsort(-weights)[:count]
+            answers[f"{name}, SVM"] = SVC().fit(known[:, columns], labels).predict(new[:, columns])
+    return answers

@@ -1,0 +1,108 @@
+"""What the study keeps of each recording."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+
+from rfprint.recording import Recording
+from rfprint.tags.decode import Decoding
+from rfprint.tags.evidence import Evidence, Link, Placement
+from rfprint.tags.features import paper_features, reply_segment
+from rfprint.tags.search import UNREAD_DB
+
+COHERENT, MAGNITUDE = "coherent", "magnitude"
+WAVEFORM_POINTS = 1280
+MOST_READS = 32
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The paper's unit: one EPC reply. The SNRs are the position's."""
+
+    snr_db: float
+    paper_snr_db: float
+    features: np.ndarray
+    waveform: np.ndarray
+
+    @classmethod
+    def take(cls, recording: Recording, projection: str) -> "Sample | None":
+        reads = [read for read, _ in zip(Decoding(recording, projection == MAGNITUDE).reads(), range(5))]
+        if not reads:
+            return None
+        segment = reply_segment(reads[0]) / reads[0]["amplitude"]
+        area = np.interp(np.linspace(0, len(segment), WAVEFORM_POINTS + 1), np.arange(len(segment) + 1), np.r_[0, segment.cumsum()])
+        waveform = np.diff(area) * WAVEFORM_POINTS / len(segment)
+        snrs = (median(read[key] for read in reads) for key in ("snr_db", "paper_snr_db"))
+        return cls(*snrs, paper_features(reads[0]), waveform.astype(np.float16))
+
+
+@dataclass
+class Visit:
+    """One placement of a tag, at each distance where it was recorded."""
+
+    tag: str
+    type: str
+    samples: dict[str, list[Sample | None]] = field(default_factory=lambda: {COHERENT: [], MAGNITUDE: []})
+
+    def add(self, recording: Recording | None) -> None:
+        for projection, samples in self.samples.items():
+            samples.append(None if recording is None else Sample.take(recording, projection))
+
+    def snr_db(self, projection: str, measure: str = "snr_db") -> np.ndarray:
+        return np.array([getattr(sample, measure) if sample else UNREAD_DB for sample in self.samples[projection]])
+
+    @property
+    def readable(self) -> bool:
+        return all(any(samples) for samples in self.samples.values())
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Visits under one condition."""
+
+    distances_m: np.ndarray
+    visits: list[Visit]
+    power_db: float = 0.0
+
+    @property
+    def movable(self) -> bool:
+        return len(self.distances_m) >= 3
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One placement at one distance, as our verifier and the forest each see it."""
+
+    link: Link | None
+    placement: Placement | None
+    features: np.ndarray  # a row for each read
+
+    @classmethod
+    def take(cls, recording: Recording) -> "Observation":
+        evidence, features = Evidence(), []
+        for read in Decoding(recording).reads():
+            evidence.add(read)
+            if len(features) < MOST_READS:
+                features.append(paper_features(read))
+        sighting = max(evidence.sightings(), key=lambda one: one.seen, default=None)
+        return cls(sighting and sighting.link, sighting and sighting.placement(), np.array(features, np.float32))
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """Genuine tags to enrol, and later placements that each claim to be one of them."""
+
+    enrolment: dict[str, list[Observation]]
+    genuine: list[tuple[str, Observation]]
+    clones: list[tuple[str, Observation]]
+
+
+@dataclass(frozen=True)
+class Material:
+    origin: str
+    simulated: bool
+    main: Survey
+    other_powers: list[Survey]
+    copper: dict[str, Survey]
+    challenges: dict[str, list[Challenge]]

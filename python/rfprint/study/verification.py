@@ -1,0 +1,85 @@
+"""The test that a user faces: enrol genuine tags, then meet them again and meet clones never seen."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rfprint.report.statistics import Rate, rejected_at
+from rfprint.study.classifiers import CLASSIFIERS
+from rfprint.study.data import Challenge, Observation
+from rfprint.tags.store import Store
+from rfprint.tags.verifier import Verifier
+from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, Verdict
+
+VERDICTS = (GENUINE, INCONCLUSIVE, COUNTERFEIT)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A row for each trial."""
+
+    is_genuine: np.ndarray
+    verdict: np.ndarray
+    score: np.ndarray  # ours
+    forest_score: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Judged"]) -> "Judged":
+        return cls(*(np.concatenate(columns) for columns in zip(*(vars(part).values() for part in parts))))
+
+    def share(self, genuine: bool, *verdicts: str) -> Rate:
+        return Rate.of(np.isin(self.verdict[self.is_genuine == genuine], verdicts))
+
+    def apart(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scores[self.is_genuine], scores[~self.is_genuine]
+
+    def summary(self, false_accept: float) -> dict[str, Rate]:
+        return {
+            "clones_passed": self.share(False, GENUINE),
+            "genuine_not_passed": self.share(True, INCONCLUSIVE, COUNTERFEIT),
+            "genuine_accused": self.share(True, COUNTERFEIT),
+            "not_passed_in_hindsight": rejected_at(*self.apart(self.score), false_accept),
+            "forest_not_passed_in_hindsight": rejected_at(*self.apart(self.forest_score), false_accept),
+        }
+
+
+def _our_verdicts(challenge: Challenge, trials: Sequence[tuple[str, Observation]], false_accept: float) -> list[Verdict]:
+    with tempfile.TemporaryDirectory() as folder, Store(Path(folder) / "tags.db", create=True) as store:
+        with store.transaction():
+            # Each tag's name stands in for its EPC, so that a trial claims exactly one.
+            for name, observations in challenge.enrolment.items():
+                tag = store.add_tag(name, name, "")
+                for seen in observations:
+                    if seen.link and seen.placement:
+                        store.add_placement(tag, seen.link, seen.placement, [], "")
+        verifier = Verifier(store, false_accept)
+        unread = Verdict(INCONCLUSIVE, "no tag was read")
+        return [verifier.judge_placement(name, seen.link, seen.placement) if seen.link else unread for name, seen in trials]
+
+
+def _forest_scores(challenge: Challenge, trials: Sequence[tuple[str, Observation]]) -> np.ndarray:
+    """The paper's best method: the share of a placement's votes that go to the claimed tag."""
+    rows = [(name, row) for name, observations in challenge.enrolment.items() for seen in observations for row in seen.features]
+    scores = np.full(len(trials), -np.inf)
+    if not rows:
+        return scores
+    forest = CLASSIFIERS["forest"]().fit([row for _, row in rows], [name for name, _ in rows])
+    distinct = {id(seen): seen.features for _, seen in trials if len(seen.features)}
+    votes = np.split(forest.predict_proba(np.concatenate([[rows[0][1]], *distinct.values()]))[1:], np.cumsum([len(one) for one in distinct.values()]))
+    shares = {key: dict(zip(forest.classes_, part.mean(axis=0))) for key, part in zip(distinct, votes)}
+    return np.array([shares.get(id(seen), {}).get(name, -np.inf) for name, seen in trials])
+
+
+def judge(challenge: Challenge, false_accept: float) -> Judged:
+    trials = challenge.genuine + challenge.clones
+    verdicts = _our_verdicts(challenge, trials, false_accept)
+    chances = np.array([verdict.details.get("clone_probability", np.inf) for verdict in verdicts])
+    return Judged(
+        np.arange(len(trials)) < len(challenge.genuine),
+        np.array([verdict.verdict for verdict in verdicts]),
+        -chances,
+        _forest_scores(challenge, trials),
+    )

@@ -1,0 +1,170 @@
+"""Risk control for one tag: move it until the signal is good, then let its reads through."""
+
+import math
+import random
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, Protocol
+
+from rfprint.errors import InputError
+from rfprint.tags.decode import Read, why_no_epc
+from rfprint.tags.evidence import FEWEST_READS
+from rfprint.tags.search import DEFAULT_THRESHOLD_DB, UNREAD_DB, SnrMap
+
+PROBE_READS = 3
+PROBE_SLOTS = 40  # without a read, before a position counts as dead
+LONGEST_STAY_S = 3.0  # of the radio's time
+SILENCE_S = 5.0  # of the wall clock's
+
+
+class Freshness:
+    """Tells which exchanges were on the air after some moment, however long they queued."""
+
+    def __init__(self, moment: float, settle_s: float, from_s: float = math.inf) -> None:
+        """`from_s` is the moment in the stream's time, where that is already known."""
+        self._moment, self._settle_s, self._from_s = moment, settle_s, from_s
+
+    def age_s(self, read: Read) -> float | None:
+        """How long after the moment the exchange began; None if before."""
+        if self._from_s == math.inf and read["host_time_s"] >= self._moment:
+            self._from_s = read["newest_sample_s"] + self._settle_s
+        age = read["command_start_s"] - self._from_s
+        return age if age >= 0 else None
+
+
+@dataclass(frozen=True)
+class Policy:
+    snr_map: SnrMap | None = None  # None: there is no positioner
+    threshold_db: float = DEFAULT_THRESHOLD_DB
+    most_moves: int = 6
+    reads: int = 24
+    settle_s: float = 0.02
+    move_timeout_s: float = 60.0
+    paper_search: bool = False
+
+    def __post_init__(self) -> None:
+        if not (FEWEST_READS <= self.reads <= 10_000 and self.most_moves >= 0 and math.isfinite(self.threshold_db)):
+            raise InputError(f"risk control needs {FEWEST_READS} to 10,000 reads, 0 or more moves, and a threshold in dB")
+
+
+class Outputs(Protocol):
+    def request_move(self, distance_m: float) -> None: ...
+    def report_reading(self, distance_m: float | None, snr_db: float) -> None: ...
+    def release(self, read: Read) -> None: ...
+    def conclude(self, outcome: dict[str, Any]) -> None: ...
+
+
+class Inspection:
+    """`now` is always the monotonic clock. Exactly one `conclude` ends it. `from_s` is the
+    stream time of the read that started it, if one did."""
+
+    def __init__(self, policy: Policy, outputs: Outputs, now: float, from_s: float = math.inf) -> None:
+        self._policy, self._outputs = policy, outputs
+        self._direction = random.choice((-1, 1))
+        self._readings: dict[int, float] = {}
+        self._index = 0
+        self._distance_m: float | None = None
+        self._moves = -1 if policy.snr_map else 0  # going to the start is not a move of the search
+        self._failures: Counter[str] = Counter()
+        self._epcs: set[str] = set()
+        self._fresh: Freshness | None = None
+        self._reads: list[Read] = []
+        self.done = False
+        if policy.snr_map:
+            self._move_on(now)
+        else:
+            self._listen(now, from_s)
+
+    def arrived(self, distance_m: float, now: float) -> None:
+        self._distance_m = distance_m
+        self._listen(now, math.inf)
+
+    def hear(self, read: Read, now: float) -> None:
+        if self._fresh is None or (age_s := self._fresh.age_s(read)) is None:
+            return
+        self._deadline = now + SILENCE_S
+        if read["type"] == "failure":
+            self._failures[read["reason"]] += 1
+            self._slots += 1
+            self._collisions += read["reason"] == "collision"
+        if read["type"] == "epc":
+            self._reads.append(read)
+            self._epcs.add(read["epc"])
+        # Without a positioner nothing is gained by leaving early.
+        probed = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
+        enough = len(self._reads) >= self._policy.reads * len({one["epc"] for one in self._reads} or [0])
+        dead = not self._reads and self._slots >= PROBE_SLOTS and age_s > 0.1
+        if enough or dead or age_s > LONGEST_STAY_S or (probed and not self._is_good()):
+            self.leave(now)
+
+    def leave(self, now: float) -> None:
+        """Stops listening here, and concludes or moves on."""
+        snr_db = self._snr_db()
+        self._readings[self._index] = snr_db
+        self._outputs.report_reading(self._distance_m, snr_db)
+        if not self._is_good():
+            self._move_on(now)
+            return
+        for read in self._reads:
+            self._outputs.release(read)
+        self._conclude(None)
+
+    def tick(self, now: float) -> None:
+        if now <= self._deadline:
+            return
+        if self._fresh is None:
+            self.fail("the positioner did not answer in time")
+        elif self._reads:
+            self.leave(now)
+        else:
+            self.fail("no Gen2 command was heard; check the radio and the reader")
+
+    def end_of_stream(self, now: float) -> None:
+        if self._fresh is not None and self._reads:
+            self.leave(now)
+        if not self.done:
+            self.fail("the stream ended first")
+
+    def fail(self, reason: str) -> None:
+        self._conclude(reason)
+
+    def _snr_db(self) -> float:
+        return median(read["snr_db"] for read in self._reads) if self._reads else UNREAD_DB
+
+    def _is_good(self) -> bool:
+        return bool(self._reads) and self._snr_db() >= self._policy.threshold_db
+
+    def _listen(self, now: float, from_s: float) -> None:
+        self._fresh = Freshness(now, self._policy.settle_s, from_s)
+        self._reads, self._slots, self._collisions = [], 0, 0
+        self._deadline = now + SILENCE_S
+
+    def _move_on(self, now: float) -> None:
+        policy, index = self._policy, None
+        if policy.snr_map and self._moves < policy.most_moves:
+            if policy.paper_search:
+                index = policy.snr_map.paper_step(self._readings, self._direction)
+            else:
+                index = policy.snr_map.guided_step(self._readings, policy.threshold_db)
+        if index is None or policy.snr_map is None:
+            self.fail(self._why_giving_up())
+            return
+        self._index, self._fresh, self._deadline = index, None, now + policy.move_timeout_s
+        self._moves += 1
+        self._outputs.request_move(float(policy.snr_map.distances_m[index]))
+
+    def _why_giving_up(self) -> str:
+        if not self._epcs:
+            return f"no tag was read ({why_no_epc(self._failures)})"
+        best, needed = max(self._readings.values()), self._policy.threshold_db
+        return f"the best SNR was {best:.0f} dB and {needed:.0f} dB is needed; turn the tag or raise the power"
+
+    def _conclude(self, problem: str | None) -> None:
+        self.done = True
+        outcome = {"moves": max(self._moves, 0), "distance_m": self._distance_m, "problem": problem}
+        if problem is None:
+            outcome["collisions"] = self._collisions
+        elif len(self._epcs) == 1:
+            outcome["epc"] = min(self._epcs)
+        self._outputs.conclude(outcome)
