@@ -96,5 +96,5 @@ documentation: |
   status: the SNR at each position tried.
 
   Travel: (near, far) in metres. With None nothing is moved.
-  Threshold: None takes the store's learned one, or 24 dB.
+  Threshold: None takes the store's learned one, or 20 dB.
 file_format: 1

@@ -127,6 +127,7 @@ PYBIND11_MODULE(_core, module)
         py::arg("baseband"));
     bind_bench(module);
     module.attr("EXCHANGE_KEYS") = py::tuple(to_dict(Exchange()));
+    module.attr("LOWEST_SAMPLE_RATE") = lowest_sample_rate;
     module.attr("TRAITS") = py::tuple(to_dict(Traits()));
 }
 

@@ -18,8 +18,10 @@ private:
     {
         const auto baseband = elements<float>(vector);
         const auto reply = metadata.read<Reply>();
+        const auto exchange = metadata.read<Exchange>();
+        validate(exchange);
         validate(reply, baseband.size());
-        metadata.write(estimate_quality(metadata.read<Exchange>(), metadata.read<Channel>(), reply, baseband));
+        metadata.write(estimate_quality(exchange, metadata.read<Channel>(), reply, baseband));
         d_out.send(metadata.with(vector));
     }
 

@@ -172,9 +172,9 @@ Reply Decoder::decode(const Exchange& exchange, const Channel& channel, std::spa
     return d_impl->decode(exchange, channel, baseband);
 }
 
-std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits)
 {
-    return d_impl->search().glimpse(exchange, channel, baseband);
+    return d_impl->search().glimpse(exchange, channel, baseband, bits);
 }
 
 } // namespace rfprint

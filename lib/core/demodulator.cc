@@ -176,7 +176,10 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
     const double chip = slowest_chip(exchange, window.size());
     size_t block = block_for(chip);
     const CarrierTrack carrier(d_blocks, block, blocks_per_segment(chip), window.size());
-    if (!std::isnormal(carrier.level()) || carrier.level() < 0)
+    // Before the first command, a carrier that is still coming on has no tag behind it.
+    const auto is_off = [&](const CarrierTrack::Line& line) { return power(line.start) < 0.1f * square(carrier.level()); };
+    const bool powering_up = exchange.command_bits.empty() && std::ranges::any_of(carrier.lines(), is_off);
+    if (!std::isnormal(carrier.level()) || carrier.level() < 0 || powering_up)
         return blank(baseband);
 
     band_pass(d_blocks, block, carrier, d_band);

@@ -125,7 +125,10 @@ private:
         const std::span fresh(&d_envelope[d_size], count);
         d_size += count;
         if (!block_envelope(d_history.get(from, offset_of(d_size)).data(), d_block, fresh)) {
-            std::replace_if(fresh.begin(), fresh.end(), [](float level) { return !std::isfinite(level); }, 0.0f);
+            // A hole would look like a pulse, so the last level is held.
+            for (size_t k = d_size - count; k < d_size; ++k)
+                if (!std::isfinite(d_envelope[k]))
+                    d_envelope[k] = k ? d_envelope[k - 1] : 0;
             d_last_not_finite = offset_of(d_size);
         }
         return true;

@@ -16,6 +16,8 @@ public:
 
     double latency() const { return d_latency; }
     long corrections() const { return d_corrections; }
+    /// Samples still to be trimmed.
+    long excess() const { return std::max(-d_owed, 0L); }
     void set_target(double target) { d_wanted = d_target = target; }
 
     void measure(double latency)

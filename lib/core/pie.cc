@@ -206,7 +206,7 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
     for (size_t k = 1; k < before.size(); ++k)
         roughness += std::abs(before[k] - before[k - 1]) / (before.size() - 1);
     const float contrast = (high - low) / roughness;
-    if (contrast < 2.5f)
+    if (contrast < 2.5f || d_per_us < lowest_sample_rate * 1e-6)
         return {};
     struct Setting {
         int reach;

@@ -170,7 +170,9 @@ Onset find_onset(const Integral& integral, double chip, double length)
         // Weighing the quiet side more keeps the pick from sliding into the reply.
         if (const double rise = high - 1.5 * low; rise > best_rise) {
             best_rise = rise;
-            best = {(k + 2) * hop, static_cast<float>(high / std::max(low, 1e-6 * high))};
+            // A short stretch can be quiet by chance.
+            const double floor = std::max(low, 1e-6 * high) * (1 + 12.0 / before);
+            best = {(k + 2) * hop, static_cast<float>(high / floor)};
         }
     }
     return best;

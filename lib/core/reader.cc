@@ -19,6 +19,7 @@ constexpr double power_up_s = 1.5e-3;
 /// A command not heard by then is lost. The wait doubles each time, in case it was only delayed.
 constexpr double first_wait_s = 0.02, longest_wait_s = 1;
 constexpr double shortest_t2_cycles = 4; // Gen2's 3, by a slow tag's clock
+constexpr int first_glimpse_bits = 8;
 /// No slot is opened this close to the end of a dwell.
 constexpr double dwell_margin_s = 0.02;
 
@@ -139,6 +140,10 @@ private:
     {
         if (d_inventory.between_rounds() && d_pending != d_settings)
             return apply_settings();
+        if (const long excess = d_latency.excess()) {
+            d_inventory.abandon_round();
+            return enter(Phase::powering, d_now + excess);
+        }
         if (d_dwell_end && after(dwell_margin_s) > d_dwell_end)
             return switch_off();
         // A tag that has just arrived has not been selected, so every round starts with Select.
@@ -180,11 +185,12 @@ private:
             d_turnaround.add(1e6 * t2_s);
             d_status.late_acks += t2_s > longest_t2_cycles / d_settings.blf_hz;
         }
-        d_glimpsed = false;
+        d_reply_bits = d_kind == ReplyKind::none ? 0 : reply_lengths(d_sent).back();
+        d_tag = slowest_tag();
         if (d_kind == ReplyKind::none)
             enter(Phase::listening, (exchange.command_end_s + 2 * exchange.rtcal_s) * d_rate);
         else
-            listen_for(Glimpse::bits, slowest_tag());
+            listen_for(first_glimpse_bits, 0);
     }
 
     Glimpse slowest_tag() const
@@ -199,10 +205,13 @@ private:
         return start_s + (d_exchange.link.preamble_bits() + bits + 1) * d_settings.miller / blf_hz;
     }
 
-    /// Until this many bits must be in, allowing for drift.
-    void listen_for(int bits, const Glimpse& tag)
+    /// Until this many bits must be in. The clock may drift from what the `known` first ones showed.
+    void listen_for(int bits, int known)
     {
-        enter(Phase::listening, (reply_end_s(tag.time_s, tag.blf_hz / 1.02, bits) + d_exchange.link.chip_s()) * d_rate);
+        const double drift = 0.02 * (bits - known + 4) / (bits + 4);
+        const double end_s = reply_end_s(d_tag.time_s, d_tag.blf_hz / (1 + drift), bits);
+        d_awaited_bits = bits;
+        enter(Phase::listening, (end_s + d_exchange.link.chip_s()) * d_rate);
     }
 
     void listen()
@@ -211,9 +220,13 @@ private:
             return open_slot();
         const Samples window = d_gate.open_window(d_exchange.start_offset, d_due);
         // The start of a reply says when it will end, which saves waiting for the slowest tag.
-        if (!std::exchange(d_glimpsed, true)) {
-            const Glimpse tag = d_windows.glimpse(d_exchange, window).value_or(slowest_tag());
-            return listen_for(d_kind == ReplyKind::epc ? tag.announced_bits : reply_lengths(d_sent).back(), tag);
+        // A long one is looked at again shortly before that.
+        if (const int known = d_awaited_bits; known < d_reply_bits) {
+            d_tag = d_windows.glimpse(d_exchange, window, known).value_or(d_tag);
+            const bool first = known == first_glimpse_bits;
+            if (first && d_kind == ReplyKind::epc)
+                d_reply_bits = d_tag.announced_bits;
+            return listen_for(first && d_reply_bits > 48 ? d_reply_bits * 7 / 8 : d_reply_bits, known);
         }
 
         const Reply reply = d_windows.decode(d_exchange, window);
@@ -288,7 +301,8 @@ private:
     double d_sent_end = 0, d_reply_end_s = 0, d_wait_s = first_wait_s;
     Exchange d_exchange;
     ReplyKind d_kind = ReplyKind::none;
-    bool d_glimpsed = false;
+    Glimpse d_tag{};
+    int d_reply_bits = 0, d_awaited_bits = 0;
     int d_last_epc_bits = 128;
     TagRead d_read;
 

@@ -15,10 +15,10 @@ Reply WindowReader::decode(const Exchange& exchange, Samples window)
     return d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
 }
 
-std::optional<Glimpse> WindowReader::glimpse(const Exchange& exchange, Samples window)
+std::optional<Glimpse> WindowReader::glimpse(const Exchange& exchange, Samples window, int bits)
 {
     const std::span baseband = baseband_for(window);
-    return d_decoder.glimpse(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
+    return d_decoder.glimpse(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband, bits);
 }
 
 Read WindowReader::read(const Exchange& exchange, Samples window)

@@ -77,9 +77,9 @@ Finding ReplySearch::find(const Exchange& exchange, const Channel& channel,
     return link.known() ? find_on_link(job, link) : infer_link(job);
 }
 
-std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits)
 {
-    const Job job{exchange, channel, baseband, ReplyKind::rn16, {Glimpse::bits}};
+    const Job job{exchange, channel, baseband, ReplyKind::rn16, {bits}};
     d_integral.assign(baseband);
     const Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot), as_due(exchange, exchange.link), 1);
     if (!(reading.energy > 0) || evidence(d_integral, reading) < evidence_of_a_start)
@@ -191,7 +191,7 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
 
     // The reply may be delayed, or the tag outside the standard's limits.
     const Onset onset = find_onset(d_integral, due.chip, shortest_reply / (1 + widest_clock_error));
-    if (onset.step < 2.5f)
+    if (onset.step < 2.2f)
         return best;
     for (bool pilot : {link.pilot, !link.pilot}) {
         const LineCode& other = line_code(link.miller, pilot);

@@ -26,7 +26,7 @@ public:
     /// `link` is unknown if it has to be inferred.
     Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband,
                  const Link& link);
-    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
+    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits);
 
 private:
     struct Job;

@@ -16,7 +16,6 @@ enum class Effort {
 
 /// What the preamble and first bits of a reply tell of the rest.
 struct Glimpse {
-    static constexpr int bits = 8;
     double time_s, blf_hz;
     int announced_bits; ///< if it is a reply to ACK
 };
@@ -30,8 +29,8 @@ public:
     ~Decoder();
 
     Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
-    /// Nothing if no reply seems to have begun. The link must be known.
-    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
+    /// From this many bits, 5 or more. Nothing if no reply seems to have begun. The link must be known.
+    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits);
 
 private:
     class Impl;

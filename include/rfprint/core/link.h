@@ -5,6 +5,8 @@ namespace rfprint
 
 constexpr double slowest_blf_hz = 40e3;
 constexpr double fastest_blf_hz = 640e3;
+/// Below this, a command's pulses fall between samples.
+constexpr double lowest_sample_rate = 150e3;
 /// The widest clock error searched: Gen2's 22 %, drift within a reply, and a margin.
 constexpr double widest_clock_error = 0.27;
 

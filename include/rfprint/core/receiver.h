@@ -27,7 +27,7 @@ public:
 
     Read read(const Exchange& exchange, Samples window);
     Reply decode(const Exchange& exchange, Samples window);
-    std::optional<Glimpse> glimpse(const Exchange& exchange, Samples window);
+    std::optional<Glimpse> glimpse(const Exchange& exchange, Samples window, int bits);
 
 private:
     std::span<float> baseband_for(Samples window);

@@ -12,6 +12,8 @@ from rfprint.cli.station import simulated_checks, simulated_enrolment, verdict_t
 from rfprint.sim.blocks import DEMO_TAGS
 from rfprint.station.flowgraph import Station
 
+THRESHOLD_DB = 24  # about what `evaluate` learns on this bench
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gui", action="store_true", help="open the live window")
@@ -30,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(bench), tempfile.TemporaryDirectory(prefix="rfprint-") as folder:
 
         def station(enroll: bool) -> Station:
-            risk = {"travel_m": bench.travel_m, "automatic": False}
+            risk = {"travel_m": bench.travel_m, "automatic": False, "threshold_db": THRESHOLD_DB}
             verifier = {"store": str(Path(folder) / "tags.db"), "enroll": enroll}
             return Station(live.simulated_radio(bench), {"region": "shielded"}, risk, verifier, bench.positioner_address)
 

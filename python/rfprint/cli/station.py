@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--product", help="to enrol under, or to check for in place of each tag's own chip")
     parser.add_argument("--count", type=options.ranged(int, 1, 1e12), help="stop after this many results (default: never, or with --sim 10)")
     parser.add_argument("--publish", metavar="ADDRESS", help="publish results over ZeroMQ, such as tcp://127.0.0.1:5592")
-    parser.add_argument("--threshold", type=options.decibels, metavar="DB", help="SNR needed (default: the store's, or 24)")
+    parser.add_argument("--threshold", type=options.decibels, metavar="DB", help="SNR needed (default: the store's, or 20)")
     parser.add_argument("--moves", type=options.ranged(int, 0, 200), default=6, help="the most for one tag (default 6)")
     parser.add_argument("--reads", type=options.ranged(int, 4, 10_000), default=24, help="for one verdict (default 24)")
     options.add_false_accept(parser)

@@ -122,5 +122,5 @@ def run_study(parallel: Parallel, material: Material, false_accept: float = 0.01
         threshold_db = learn(protocols[-1], OURS)[1] if protocols else DEFAULT_THRESHOLD_DB
         surveys = [one for one in (survey, *material.other_powers) if one.movable]
         results.plan = Plan(threshold_db, {one.power_db: OURS.learn_map(one, one.visits) for one in surveys})
-        results.searches = {level: compare_searches(survey, level) for level in sorted({threshold_db, 20.0, DEFAULT_THRESHOLD_DB})}
+        results.searches = {level: compare_searches(survey, level) for level in sorted({threshold_db, DEFAULT_THRESHOLD_DB})}
     return results

@@ -22,7 +22,7 @@ ADVICE = {
     "bad CRC": "the EPC is too noisy to read; move the tag",
     "interrupted by the reader": "the reader transmits while the tag is still answering; check its link timing",
     "recording ends": "the recording ends before a reply does",
-    "sample rate too low": "the sample rate is too low for this link; use at least 3 times the BLF",
+    "sample rate too low": "Gen2 needs at least 200 kS/s, and 3 times the BLF",
 }
 
 
@@ -79,7 +79,9 @@ class Decoding:
                     self._progress(len(chunk))
         yield receiver.flush()
         self.commands, self.epcs, self.failures = receiver.commands, receiver.epcs, receiver.failures
-        if not self.has_gen2:
+        if self.recording.sample_rate < _core.LOWEST_SAMPLE_RATE and not self.has_gen2:
+            self.failures = {"sample rate too low": 1}
+        elif not self.has_gen2:
             self.failures = {"no Gen2 commands" if receiver.heard_carrier else "no carrier": 1}
 
     def why_no_epc(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfprint.errors import InputError
 
-DEFAULT_THRESHOLD_DB = 24.0
+DEFAULT_THRESHOLD_DB = 20.0  # above it, visits differ more than noise makes them
 REFERENCE_AMPLITUDE = 0.5
 STEP_M = 0.025
 UNREAD_DB = 3.0  # stands for a position where nothing decodes

@@ -1,0 +1,1 @@
+"""Speed, as ratios within one run, and statistics too slow for the tests. All on simulated signals."""

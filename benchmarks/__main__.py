@@ -1,0 +1,19 @@
+import argparse
+import os
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+PARTS = ("speed", "links", "sensitivity", "wrong_epcs", "memory", "verdicts", "assumptions", "reader")
+
+parser = argparse.ArgumentParser(prog="./run benchmark")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: the first three)")
+for part in parser.parse_args().parts or PARTS[:3]:
+    if part not in PARTS:
+        parser.error(f"there is no benchmark {part}")
+    module = import_module(f"benchmarks.{part}")
+    print(f"\n== {module.__doc__}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="rfprint-") as folder:
+        module.run(Path(folder))

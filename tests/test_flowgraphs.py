@@ -1,0 +1,98 @@
+"""Every .grc file is compiled as it is. Those with a USRP are then run with the bench in its place."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+import rfprint as package
+from conftest import ROOT
+from helpers import well_placed
+from rfprint.cli.grc import compile_flowgraph
+from rfprint.sim.bench import Bench
+
+APPS = ROOT / "apps"
+
+
+def test_every_block_has_a_documented_companion_file():
+    files = {path.name[8:-10]: yaml.safe_load(path.read_text()) for path in (ROOT / "grc").glob("*.yml")}
+    assert files.keys() == set(package.__all__) - {"InputError", "Recording", "open_recording"}
+    for name, block in files.items():
+        assert block["documentation"], name
+        assert all("default" in one for one in block.get("parameters", []) if one["id"] != "gui_hint"), name
+
+
+def test_every_flowgraph_is_tested():
+    assert {path.stem for path in APPS.glob("*.grc")} == {"usrp_station", "listen_only", "replay", "live_demo"}
+
+
+def with_the_bench(name, folder):
+    graph = yaml.safe_load((APPS / f"{name}.grc").read_text())
+
+    def block(name, kind, **parameters):
+        return {"name": name, "id": f"rfprint_{kind}", "parameters": parameters, "states": graph["blocks"][0]["states"]}
+
+    swapped = ("usrp_source", "usrp_sink", "link")
+    graph["blocks"] = [one for one in graph["blocks"] if one["name"] not in swapped] + [
+        block("bench", "simulated_bench", real_time="False"), block("usrp_source", "bench_source"), block("usrp_sink", "bench_sink"),
+    ]  # fmt: skip
+    if name == "usrp_station":
+        graph["blocks"].append(block("link", "positioner_link", address="bench.positioner_address"))
+    else:  # the reader that it listens to
+        graph["blocks"].append(block("other", "reader", region='"shielded"', amplitude="1"))
+        graph["connections"] += [line.split() for line in ("usrp_source 0 other 0", "other 0 usrp_sink 0", "other command usrp_sink command")]
+    (folder / f"{name}.grc").write_text(yaml.safe_dump(graph))
+    program = compile_flowgraph(folder / f"{name}.grc", folder)
+    assert "uhd" not in program.read_text()
+    return program
+
+
+@pytest.mark.parametrize("name, words", [("usrp_station", ["--region", "etsi"]), ("listen_only", [])])
+def test_radio_flowgraphs(tmp_path, store_path, name, words):
+    assert "set_auto_dc_offset(False" in compile_flowgraph(APPS / f"{name}.grc", tmp_path).read_text()
+    (folder := tmp_path / "bench").mkdir()
+    command = ["timeout", "90", sys.executable, with_the_bench(name, folder), "--store", store_path, *words]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        line = next((line for line in process.stdout if line.startswith("{")), "{}")
+        process.terminate()
+    assert json.loads(line).items() >= {"epc": Bench().stock(0).epc, "verdict": "genuine"}.items()
+
+
+def test_replay(tmp_path, store_path):
+    bench = Bench(0, visit=4)
+    well_placed(bench, bench.stock(5))
+    bench.record(0.2).tofile(tmp_path / "a.cf32")
+    command = [sys.executable, compile_flowgraph(APPS / "replay.grc", tmp_path), "--store", store_path, "--recording", tmp_path / "a.cf32"]
+    assert json.loads(subprocess.run(command, capture_output=True, timeout=90, check=True).stdout)["verdict"] == "genuine"
+
+
+DRIVE_THE_WINDOW = """
+import os, sys
+from PyQt5 import Qt
+from live_demo import live_demo
+application, seen = Qt.QApplication([]), []
+top = live_demo()
+def look():
+    board = top.dashboard
+    if board.record and board.record not in seen and board._banner.text() == board.record["verdict"].upper():
+        seen.append(board.record)
+        print(board._banner.text(), len(board._wave.yData), len(board._steps.xData), flush=True)
+        board.buttons["clone"].click() if len(seen) == 1 else application.quit()
+timer = Qt.QTimer(timeout=look)
+timer.start(50)
+top.start()
+top.show()
+application.exec_()
+top.stop()
+top.wait()
+"""
+
+
+def test_the_live_demo_shows_a_verdict_for_each_button(tmp_path):
+    compile_flowgraph(APPS / "live_demo.grc", tmp_path)
+    done = subprocess.run([sys.executable, "-c", DRIVE_THE_WINDOW], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    shown = [line.split() for line in done.stdout.splitlines()]
+    assert [line[0] for line in shown] == ["GENUINE", "COUNTERFEIT"], done.stderr
+    assert all(int(samples) > 1000 and int(positions) >= 1 for _, samples, positions in shown)

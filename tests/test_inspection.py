@@ -1,0 +1,85 @@
+"""Risk control's logic, on made-up readings."""
+
+import numpy as np
+import pytest
+
+from rfprint.tags.inspection import Inspection, Policy
+from rfprint.tags.search import Plan, SnrMap
+
+TRAVEL = (0.1, 0.4)
+
+
+class Rig:
+    def __init__(self, **policy):
+        self.moves, self.released, self.outcomes, self.clock = [], [], [], 0.0
+        self.inspection = Inspection(Policy(SnrMap.assumed(TRAVEL, 24), 24, **policy), self, self.clock)
+
+    def request_move(self, distance_m):
+        self.moves.append(distance_m)
+
+    def report_reading(self, *_):
+        pass
+
+    def release(self, read):
+        self.released.append(read)
+
+    def conclude(self, outcome):
+        self.outcomes.append(outcome)
+
+    def read(self, snr_db, queued_s=0.0):
+        self.clock += 0.007
+        at = self.clock - queued_s
+        result = {"type": "epc", "epc": "AB", "snr_db": snr_db} if snr_db > 6 else {"type": "failure", "reason": "no reply"}
+        self.inspection.hear(result | {"host_time_s": at, "newest_sample_s": at, "command_start_s": at - 0.004}, self.clock)
+
+    def run(self, snr_at):
+        while not self.inspection.done:
+            here, asked = self.moves[-1], len(self.moves)
+            self.read(99)  # while moving
+            self.inspection.arrived(here, self.clock)
+            self.read(99, queued_s=0.05)  # from before it arrived
+            while len(self.moves) == asked and not self.inspection.done:
+                self.read(snr_at(here))
+        (outcome,) = self.outcomes
+        return outcome
+
+
+@pytest.mark.parametrize("paper_search", [False, True])
+@pytest.mark.parametrize("seed", range(20))
+def test_it_keeps_to_its_travel_and_budget_and_releases_only_good_reads(seed, paper_search):
+    rng = np.random.default_rng(seed)
+    level, phase, budget = rng.uniform(0, 30), rng.uniform(0, 7), int(rng.integers(0, 8))
+    rig = Rig(most_moves=budget, paper_search=paper_search)
+    outcome = rig.run(lambda distance: level + 8 * np.sin(40 * distance + phase))
+    assert all(TRAVEL[0] <= move <= TRAVEL[1] for move in rig.moves)
+    assert outcome["moves"] == len(rig.moves) - 1 == len(set(rig.moves)) - 1 <= budget
+    assert len(rig.released) == (0 if outcome["problem"] else 24)
+    assert all(24 <= read["snr_db"] < 99 for read in rig.released)
+
+
+def test_it_finds_a_good_place_on_either_side():
+    assert Rig().run(lambda distance: 30 if distance > 0.27 else 20)["problem"] is None
+
+
+def test_giving_up_says_why():
+    assert "best SNR was 18 dB" in Rig().run(lambda _: 18)["problem"]
+    assert "no reply" in Rig().run(lambda _: 0)["problem"]
+
+
+@pytest.mark.parametrize("arrives, cause", [(False, "positioner"), (True, "no Gen2 command")])
+def test_every_wait_ends(arrives, cause):
+    rig = Rig()
+    if arrives:
+        rig.inspection.arrived(0.1, 0)
+    rig.inspection.tick(1)
+    assert not rig.outcomes
+    rig.inspection.tick(100)
+    assert cause in rig.outcomes[0]["problem"]
+
+
+def test_a_plan_gives_the_map_of_the_nearest_power():
+    distances = np.array([0.1, 0.2, 0.3, 0.4])
+    maps = {power: SnrMap.learn(distances, 20 + 9 * np.eye(4)[[peak] * 3]) for power, peak in ((0.0, 1), (6.0, 3))}
+    plan = Plan.from_record(Plan(22, maps).record())
+    assert [plan.map_for(power, TRAVEL).guided_step({}, 22) for power in (1, 5)] == [1, 3]
+    assert plan.map_for(5, (0.1, 0.3)).distances_m.max() == 0.3
