@@ -1,1 +1,2 @@
-"""Speed, as ratios within one run, and statistics too slow for the tests. All on simulated signals."""
+"""Speed, as ratios within one run, and statistics too slow for the tests. All on simulated
+signals."""

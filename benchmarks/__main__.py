@@ -6,10 +6,21 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-PARTS = ("speed", "links", "sensitivity", "wrong_epcs", "memory", "verdicts", "assumptions", "reader")
+PARTS = (
+    "speed",
+    "links",
+    "sensitivity",
+    "wrong_epcs",
+    "memory",
+    "verdicts",
+    "assumptions",
+    "reader",
+)
 
 parser = argparse.ArgumentParser(prog="./run benchmark")
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: the first three)")
+parser.add_argument(
+    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: the first three)"
+)
 for part in parser.parse_args().parts or PARTS[:3]:
     if part not in PARTS:
         parser.error(f"there is no benchmark {part}")

@@ -26,6 +26,21 @@ def run(_: Path) -> None:
         reader.take_tunings()
         if second in (2, 60, SECONDS // 6, SECONDS):
             status = reader.status()
-            times = np.round([status[f"{kind}_p{rank}_us"] for kind in ("processing", "turnaround") for rank in (50, 99)])
-            print(f"{second:5} s: {len(read)} tags, reads in {100 * status['reads'] / status['slots']:.1f} % of slots, {resident_mb():.0f} MB; "
-                  "processing p50 {:g} us, p99 {:g} us; on the air p50 {:g} us, p99 {:g} us;".format(*times), status["late_acks"], "late", flush=True)
+            times = np.round(
+                [
+                    status[f"{kind}_p{rank}_us"]
+                    for kind in ("processing", "turnaround")
+                    for rank in (50, 99)
+                ]
+            )
+            print(
+                f"{second:5} s: {len(read)} tags, reads in "
+                f"{100 * status['reads'] / status['slots']:.1f} % of slots, "
+                f"{resident_mb():.0f} MB; "
+                "processing p50 {:g} us, p99 {:g} us; on the air p50 {:g} us, p99 {:g} us;".format(
+                    *times
+                ),
+                status["late_acks"],
+                "late",
+                flush=True,
+            )

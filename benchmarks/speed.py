@@ -17,7 +17,9 @@ RATE = 2e6
 
 def baseline(path: Path) -> None:
     top = gr.top_block()
-    top.connect(blocks.file_source(8, str(path)), filter.fir_filter_ccc(5, [1] * 25), blocks.null_sink(8))
+    top.connect(
+        blocks.file_source(8, str(path)), filter.fir_filter_ccc(5, [1] * 25), blocks.null_sink(8)
+    )
     top.run()
 
 
@@ -40,7 +42,10 @@ def run(folder: Path) -> None:
         return command("decode", file, "--rate", "2e6", "--json", *more)
 
     print(f"start-up: {median(decode(tiny)[1] for _ in range(7)):.2f} s")
-    print("Eb/N0  rounds  baseline ns/sample | times the peer's speed: decode --json, --all, Python, flowgraph")
+    print(
+        "Eb/N0  rounds  baseline ns/sample | times the peer's speed: decode --json, "
+        "--all, Python, flowgraph"
+    )
     for ebn0_db, copies in ((20, 10), (12, 10), (6.2, 10), (20, 1)):
         samples = standard_recording(1000, ebn0_db, seed=77)[0]
         with path.open("wb") as file:
@@ -49,8 +54,21 @@ def run(folder: Path) -> None:
         rows = []
         for _ in range(5):
             start_up = decode(tiny)[0]
-            rows.append([cpu_s(partial(baseline, path)), decode(path)[0] - start_up, decode(path, "--all")[0] - start_up,
-                         cpu_s(partial(python_call, path)), cpu_s(partial(flowgraph, path))])
+            rows.append(
+                [
+                    cpu_s(partial(baseline, path)),
+                    decode(path)[0] - start_up,
+                    decode(path, "--all")[0] - start_up,
+                    cpu_s(partial(python_call, path)),
+                    cpu_s(partial(flowgraph, path)),
+                ]
+            )
         base, *ours = map(median, zip(*rows))
         ratios = "  ".join(f"{PEER_IN_BASELINES * base / time:5.1f}" for time in ours)
-        print(f"{ebn0_db:5}  {1000 * copies:6}  {1e9 * base / copies / len(samples):18.1f} | {ratios}", flush=True)
+        print(
+            (
+                f"{ebn0_db:5}  {1000 * copies:6}  "
+                f"{1e9 * base / copies / len(samples):18.1f} | {ratios}"
+            ),
+            flush=True,
+        )

@@ -18,7 +18,12 @@ def cpu_s(work: Callable[[], Any]) -> float:
 def command(*words: Any) -> tuple[float, float, float]:
     """CPU seconds, wall seconds and peak megabytes of one run of rfprint."""
     # A child inherits its parent's peak memory, so a small process stands between.
-    meter = "import os, subprocess as s, sys; u = os.wait4(s.Popen(sys.argv[1:], stdout=s.DEVNULL).pid, 0)[2]; print(u[0] + u[1], u[2])"
+    meter = (
+        "import os, subprocess as s, sys; u = os.wait4(s.Popen(sys.argv[1:], "
+        "stdout=s.DEVNULL).pid, 0)[2]; print(u[0] + u[1], u[2])"
+    )
     start = time.perf_counter()
-    cpu, kilobytes = subprocess.check_output([sys.executable, "-S", "-c", meter, *RFPRINT, *map(os.fspath, words)]).split()
+    cpu, kilobytes = subprocess.check_output(
+        [sys.executable, "-S", "-c", meter, *RFPRINT, *map(os.fspath, words)]
+    ).split()
     return float(cpu), time.perf_counter() - start, int(kilobytes) / 1024

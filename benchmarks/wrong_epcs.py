@@ -13,7 +13,10 @@ BATCH, BATCHES = 500, 120
 
 def count(ebn0_db: float, seed: int) -> Counter[str]:
     samples, truth = standard_recording(BATCH, ebn0_db, seed, rate=1e6)
-    sent, epcs = {one["epc"] for one in truth}, of_type(trace(samples, 1e6, all=False), "epc", "epc")
+    sent, epcs = (
+        {one["epc"] for one in truth},
+        of_type(trace(samples, 1e6, all=False), "epc", "epc"),
+    )
     return Counter("right" if epc in sent else "wrong" for epc in epcs)
 
 
@@ -29,7 +32,18 @@ def in_noise(seed: int) -> Counter[str]:
 def run(_: Path) -> None:
     with Parallel(-1) as parallel:
         for level in (2, 3, 4, 5, 6):
-            total = sum(parallel(delayed(count)(level, 1000 * level + k) for k in range(BATCHES)), Counter())
-            print(f"{level} dB: {total['wrong']} wrong and {total['right']} right, of {BATCH * BATCHES} replies", flush=True)
+            total = sum(
+                parallel(delayed(count)(level, 1000 * level + k) for k in range(BATCHES)), Counter()
+            )
+            print(
+                (
+                    f"{level} dB: {total['wrong']} wrong and {total['right']} right, of "
+                    f"{BATCH * BATCHES} replies"
+                ),
+                flush=True,
+            )
         total = sum(parallel(delayed(in_noise)(seed) for seed in range(BATCHES)), Counter())
-    print(f"noise: {total['rn16']} RN16s and {total['epc']} EPCs, in {BATCH * BATCHES} windows of each kind")
+    print(
+        f"noise: {total['rn16']} RN16s and {total['epc']} EPCs, in {BATCH * BATCHES} "
+        "windows of each kind"
+    )

@@ -19,7 +19,7 @@ parameters:
 - id: reads
   label: Reads
   dtype: int
-  default: '24'
+  default: '96'
 - id: automatic
   label: Start On New Tag
   dtype: bool

@@ -46,7 +46,14 @@ def rfprint(tmp_path):
     """Runs the command in a scratch folder."""
 
     def run(*words, **options):
-        done = subprocess.run([*RFPRINT, *map(str, words)], cwd=tmp_path, capture_output=True, text=True, timeout=300, **options)
+        done = subprocess.run(
+            [*RFPRINT, *map(str, words)],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            **options,
+        )
         assert "Traceback" not in done.stderr, done.stderr
         return Finished(done.returncode, done.stdout, done.stderr)
 

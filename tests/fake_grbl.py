@@ -35,7 +35,9 @@ class FakeGrbl:
         os.write(self._host, "".join(f"{line}\r\n" for line in lines).encode("latin-1"))
 
     def _greet(self):
-        self._say("", "Grbl 1.1h ['$' for help]", *["[MSG:'$H'|'$X' to unlock]"] * (self.state == "Alarm"))
+        self._say(
+            "", "Grbl 1.1h ['$' for help]", *["[MSG:'$H'|'$X' to unlock]"] * (self.state == "Alarm")
+        )
 
     def _serve(self):
         if self._booting and not self._stopping.wait(0.3):
@@ -89,4 +91,5 @@ class FakeGrbl:
             if self.mishap == "silent":
                 return None
         offset = f"|WCO:{self.OFFSET / self._unit:.4f},0.000,0.000" * (len(self.polls) % 10 == 2)
-        return self._say(f"<{self.state}|WPos:{(self.position - self.OFFSET) / self._unit:.4f},0.000,0.000|FS:0,0{offset}>")
+        work = (self.position - self.OFFSET) / self._unit
+        return self._say(f"<{self.state}|WPos:{work:.4f},0.000,0.000|FS:0,0{offset}>")

@@ -15,13 +15,33 @@ def statistics(x, rate, shortest_lag):
     frames = np.abs(signal.stft(centred, window="hann", nperseg=64, noverlap=0, boundary=None)[2])
     by_bin = np.mean(frames**4, axis=1) / np.mean(frames**2, axis=1) ** 2 - 2
     return [
-        np.mean(x), np.var(x, ddof=1), np.max(lags[shortest_lag:]) / lags[0], stats.skew(x), stats.kurtosis(x, fisher=False),
-        stats.entropy(np.histogram(x, 32)[0], base=2), np.var(x),
-        np.std(x, ddof=1), rms, rms / mean_absolute, peak / rms, peak / mean_absolute, peak / np.mean(np.sqrt(np.abs(x))) ** 2,
-        np.max(x), np.min(x), np.ptp(x), mean_absolute,
-        centroid, mean_square, np.sqrt(mean_square), mean_square - centroid**2, np.sqrt(mean_square - centroid**2),
-        stats.kurtosis(spectrum, fisher=False), np.mean(by_bin), np.std(by_bin), stats.skew(by_bin),
-    ]  # fmt: skip
+        np.mean(x),
+        np.var(x, ddof=1),
+        np.max(lags[shortest_lag:]) / lags[0],
+        stats.skew(x),
+        stats.kurtosis(x, fisher=False),
+        stats.entropy(np.histogram(x, 32)[0], base=2),
+        np.var(x),
+        np.std(x, ddof=1),
+        rms,
+        rms / mean_absolute,
+        peak / rms,
+        peak / mean_absolute,
+        peak / np.mean(np.sqrt(np.abs(x))) ** 2,
+        np.max(x),
+        np.min(x),
+        np.ptp(x),
+        mean_absolute,
+        centroid,
+        mean_square,
+        np.sqrt(mean_square),
+        mean_square - centroid**2,
+        np.sqrt(mean_square - centroid**2),
+        stats.kurtosis(spectrum, fisher=False),
+        np.mean(by_bin),
+        np.std(by_bin),
+        stats.skew(by_bin),
+    ]
 
 
 def plain_features(read):

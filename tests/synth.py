@@ -114,7 +114,9 @@ class Air:
         """Answers the last command. `channel` is the state difference over the leak."""
         link = self.link
         pilot = link.pilot if pilot is None else pilot
-        chips = fm0_chips(bits, pilot) if link.miller == 1 else miller_chips(bits, link.miller, pilot)
+        chips = (
+            fm0_chips(bits, pilot) if link.miller == 1 else miller_chips(bits, link.miller, pilot)
+        )
         speed = link.blf * (1 + clock) * (1 + drift * np.linspace(-0.5, 0.5, len(chips)))
         if delay is None:
             delay = max(link.rtcal, 10 / link.blf) / (1 + clock) + self.rng.uniform(-2e-6, 2e-6)
@@ -152,7 +154,9 @@ class Air:
             times = (np.arange(count) + 0.5) / self.rate
             carrier[:] = np.interp(times, np.maximum.accumulate(knots), signs)
         elif self.lows:
-            first, low = self._sampled(np.ravel(self.lows), 1 - np.arange(2 * len(self.lows) - 1) % 2)
+            first, low = self._sampled(
+                np.ravel(self.lows), 1 - np.arange(2 * len(self.lows) - 1) % 2
+            )
             carrier[first : first + len(low)] -= self.depth * low
         for start, end in self.gaps:
             carrier[int(start * self.rate) : int(end * self.rate)] = 0

@@ -14,7 +14,10 @@ from synth import Air, standard_recording
 
 def run_chain(samples, *stages, most_items=None, tags=()):
     top, sink = gr.top_block(), blocks.message_debug()
-    source, receiver = blocks.vector_source_c(samples, False, 1, list(tags)), rfprint.tag_receiver(2e6)
+    source, receiver = (
+        blocks.vector_source_c(samples, False, 1, list(tags)),
+        rfprint.tag_receiver(2e6),
+    )
     if most_items:
         source.set_max_noutput_items(most_items)
     top.connect(source, receiver)
@@ -50,8 +53,12 @@ def test_the_blocks_give_what_the_command_gives_however_the_stream_is_cut(most_i
 def test_reads_carry_the_radios_channel():
     air = Air()
     air.round()
-    tag = gr.tag_utils.python_to_tag((0, pmt.intern("rx_freq"), pmt.from_double(866.3e6), pmt.PMT_F))
-    assert [read["center_frequency"] for read in through(air.render(20), tags=[tag])] == [866.3e6] * 2
+    tag = gr.tag_utils.python_to_tag(
+        (0, pmt.intern("rx_freq"), pmt.from_double(866.3e6), pmt.PMT_F)
+    )
+    assert [read["center_frequency"] for read in through(air.render(20), tags=[tag])] == [
+        866.3e6
+    ] * 2
 
 
 def test_features_are_added_to_epc_replies():
@@ -66,8 +73,14 @@ def test_a_recording_goes_through_the_blocks_to_a_verdict(store_path, gated):
     bench, verdicts = Bench(0, visit=11), []
     for chip in (bench.stock(1), bench.factory.clone(bench.stock(1))):
         well_placed(bench, chip)
-        stages = [rfprint.risk_control(threshold_db=15)] * gated + [rfprint.features(), rfprint.verifier(str(store_path))]
-        verdicts += [json.loads(one["json"].tobytes())["verdict"] for one in through(bench.record(0.3), *stages, payload_key="json")]
+        stages = [rfprint.risk_control(threshold_db=15)] * gated + [
+            rfprint.features(),
+            rfprint.verifier(str(store_path)),
+        ]
+        verdicts += [
+            json.loads(one["json"].tobytes())["verdict"]
+            for one in through(bench.record(0.3), *stages, payload_key="json")
+        ]
     assert verdicts == ["genuine", "counterfeit"]
 
 
@@ -77,7 +90,14 @@ def _broken_pdus(good):
     def changed(key, value):
         return pmt.cons(pmt.dict_add(metadata, pmt.intern(key), pmt.to_pmt(value)), vector)
 
-    yield from (pmt.PMT_NIL, pmt.PMT_T, pmt.intern("x"), pmt.cons(pmt.PMT_T, pmt.PMT_T), pdu({}), pdu({"type": "epc"}))
+    yield from (
+        pmt.PMT_NIL,
+        pmt.PMT_T,
+        pmt.intern("x"),
+        pmt.cons(pmt.PMT_T, pmt.PMT_T),
+        pdu({}),
+        pdu({"type": "epc"}),
+    )
     yield pmt.cons(metadata, pmt.make_u8vector(9, 1))
     yield from (changed("sample_rate", value) for value in (float("nan"), -1.0, "fast"))
     yield changed("miller", 3)
@@ -94,6 +114,8 @@ def test_malformed_pdus_are_dropped_and_the_block_goes_on(name):
     top.msg_connect(block, "ok" if name == "cluster_decoder" else "out", sink, "in")
     for message in (*_broken_pdus(good), good):
         block.to_basic_block()._post(pmt.intern("in"), message)
-    block.to_basic_block()._post(pmt.intern("system"), pmt.cons(pmt.intern("done"), pmt.from_long(1)))
+    block.to_basic_block()._post(
+        pmt.intern("system"), pmt.cons(pmt.intern("done"), pmt.from_long(1))
+    )
     top.run()
     assert (len(passed), sink.dropped) == (1, 0)

@@ -1,4 +1,5 @@
-"""Every .grc file is compiled as it is. Those with a USRP are then run with the bench in its place."""
+"""Every .grc file is compiled as it is. Those with a USRP are then run with the bench in its
+place."""
 
 import json
 import subprocess
@@ -17,43 +18,78 @@ APPS = ROOT / "apps"
 
 
 def test_every_block_has_a_documented_companion_file():
-    files = {path.name[8:-10]: yaml.safe_load(path.read_text()) for path in (ROOT / "grc").glob("*.yml")}
+    files = {
+        path.name[8:-10]: yaml.safe_load(path.read_text()) for path in (ROOT / "grc").glob("*.yml")
+    }
     assert files.keys() == set(package.__all__) - {"InputError", "Recording", "open_recording"}
     for name, block in files.items():
         assert block["documentation"], name
-        assert all("default" in one for one in block.get("parameters", []) if one["id"] != "gui_hint"), name
+        assert all(
+            "default" in one for one in block.get("parameters", []) if one["id"] != "gui_hint"
+        ), name
 
 
 def test_every_flowgraph_is_tested():
-    assert {path.stem for path in APPS.glob("*.grc")} == {"usrp_station", "listen_only", "replay", "live_demo"}
+    assert {path.stem for path in APPS.glob("*.grc")} == {
+        "usrp_station",
+        "listen_only",
+        "replay",
+        "live_demo",
+    }
 
 
 def with_the_bench(name, folder):
     graph = yaml.safe_load((APPS / f"{name}.grc").read_text())
 
     def block(name, kind, **parameters):
-        return {"name": name, "id": f"rfprint_{kind}", "parameters": parameters, "states": graph["blocks"][0]["states"]}
+        return {
+            "name": name,
+            "id": f"rfprint_{kind}",
+            "parameters": parameters,
+            "states": graph["blocks"][0]["states"],
+        }
 
     swapped = ("usrp_source", "usrp_sink", "link")
     graph["blocks"] = [one for one in graph["blocks"] if one["name"] not in swapped] + [
-        block("bench", "simulated_bench", real_time="False"), block("usrp_source", "bench_source"), block("usrp_sink", "bench_sink"),
-    ]  # fmt: skip
+        block("bench", "simulated_bench", real_time="False"),
+        block("usrp_source", "bench_source"),
+        block("usrp_sink", "bench_sink"),
+    ]
     if name == "usrp_station":
         graph["blocks"].append(block("link", "positioner_link", address="bench.positioner_address"))
     else:  # the reader that it listens to
         graph["blocks"].append(block("other", "reader", region='"shielded"', amplitude="1"))
-        graph["connections"] += [line.split() for line in ("usrp_source 0 other 0", "other 0 usrp_sink 0", "other command usrp_sink command")]
+        graph["connections"] += [
+            line.split()
+            for line in (
+                "usrp_source 0 other 0",
+                "other 0 usrp_sink 0",
+                "other command usrp_sink command",
+            )
+        ]
     (folder / f"{name}.grc").write_text(yaml.safe_dump(graph))
     program = compile_flowgraph(folder / f"{name}.grc", folder)
     assert "uhd" not in program.read_text()
     return program
 
 
-@pytest.mark.parametrize("name, words", [("usrp_station", ["--region", "etsi"]), ("listen_only", [])])
+@pytest.mark.parametrize(
+    "name, words", [("usrp_station", ["--region", "etsi"]), ("listen_only", [])]
+)
 def test_radio_flowgraphs(tmp_path, store_path, name, words):
-    assert "set_auto_dc_offset(False" in compile_flowgraph(APPS / f"{name}.grc", tmp_path).read_text()
+    assert (
+        "set_auto_dc_offset(False" in compile_flowgraph(APPS / f"{name}.grc", tmp_path).read_text()
+    )
     (folder := tmp_path / "bench").mkdir()
-    command = ["timeout", "90", sys.executable, with_the_bench(name, folder), "--store", store_path, *words]
+    command = [
+        "timeout",
+        "90",
+        sys.executable,
+        with_the_bench(name, folder),
+        "--store",
+        store_path,
+        *words,
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         line = next((line for line in process.stdout if line.startswith("{")), "{}")
         process.terminate()
@@ -64,8 +100,20 @@ def test_replay(tmp_path, store_path):
     bench = Bench(0, visit=4)
     well_placed(bench, bench.stock(5))
     bench.record(0.2).tofile(tmp_path / "a.cf32")
-    command = [sys.executable, compile_flowgraph(APPS / "replay.grc", tmp_path), "--store", store_path, "--recording", tmp_path / "a.cf32"]
-    assert json.loads(subprocess.run(command, capture_output=True, timeout=90, check=True).stdout)["verdict"] == "genuine"
+    command = [
+        sys.executable,
+        compile_flowgraph(APPS / "replay.grc", tmp_path),
+        "--store",
+        store_path,
+        "--recording",
+        tmp_path / "a.cf32",
+    ]
+    assert (
+        json.loads(subprocess.run(command, capture_output=True, timeout=90, check=True).stdout)[
+            "verdict"
+        ]
+        == "genuine"
+    )
 
 
 DRIVE_THE_WINDOW = """
@@ -76,7 +124,8 @@ application, seen = Qt.QApplication([]), []
 top = live_demo()
 def look():
     board = top.dashboard
-    if board.record and board.record not in seen and board._banner.text() == board.record["verdict"].upper():
+    drawn = board._banner.text() == board.record.get("verdict", "").upper()
+    if drawn and board.record not in seen:
         seen.append(board.record)
         print(board._banner.text(), len(board._wave.yData), len(board._steps.xData), flush=True)
         board.buttons["clone"].click() if len(seen) == 1 else application.quit()
@@ -92,7 +141,13 @@ top.wait()
 
 def test_the_live_demo_shows_a_verdict_for_each_button(tmp_path):
     compile_flowgraph(APPS / "live_demo.grc", tmp_path)
-    done = subprocess.run([sys.executable, "-c", DRIVE_THE_WINDOW], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        [sys.executable, "-c", DRIVE_THE_WINDOW],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
     shown = [line.split() for line in done.stdout.splitlines()]
     assert [line[0] for line in shown] == ["GENUINE", "COUNTERFEIT"], done.stderr
     assert all(int(samples) > 1000 and int(positions) >= 1 for _, samples, positions in shown)

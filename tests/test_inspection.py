@@ -12,7 +12,9 @@ TRAVEL = (0.1, 0.4)
 class Rig:
     def __init__(self, **policy):
         self.moves, self.released, self.outcomes, self.clock = [], [], [], 0.0
-        self.inspection = Inspection(Policy(SnrMap.assumed(TRAVEL, 24), 24, **policy), self, self.clock)
+        self.inspection = Inspection(
+            Policy(SnrMap.assumed(TRAVEL, 24), 24, reads=24, **policy), self, self.clock
+        )
 
     def request_move(self, distance_m):
         self.moves.append(distance_m)
@@ -29,8 +31,15 @@ class Rig:
     def read(self, snr_db, queued_s=0.0):
         self.clock += 0.007
         at = self.clock - queued_s
-        result = {"type": "epc", "epc": "AB", "snr_db": snr_db} if snr_db > 6 else {"type": "failure", "reason": "no reply"}
-        self.inspection.hear(result | {"host_time_s": at, "newest_sample_s": at, "command_start_s": at - 0.004}, self.clock)
+        result = (
+            {"type": "epc", "epc": "AB", "snr_db": snr_db}
+            if snr_db > 6
+            else {"type": "failure", "reason": "no reply"}
+        )
+        self.inspection.hear(
+            result | {"host_time_s": at, "newest_sample_s": at, "command_start_s": at - 0.004},
+            self.clock,
+        )
 
     def run(self, snr_at):
         while not self.inspection.done:
@@ -79,7 +88,10 @@ def test_every_wait_ends(arrives, cause):
 
 def test_a_plan_gives_the_map_of_the_nearest_power():
     distances = np.array([0.1, 0.2, 0.3, 0.4])
-    maps = {power: SnrMap.learn(distances, 20 + 9 * np.eye(4)[[peak] * 3]) for power, peak in ((0.0, 1), (6.0, 3))}
+    maps = {
+        power: SnrMap.learn(distances, 20 + 9 * np.eye(4)[[peak] * 3])
+        for power, peak in ((0.0, 1), (6.0, 3))
+    }
     plan = Plan.from_record(Plan(22, maps).record())
     assert [plan.map_for(power, TRAVEL).guided_step({}, 22) for power in (1, 5)] == [1, 3]
     assert plan.map_for(5, (0.1, 0.3)).distances_m.max() == 0.3

@@ -24,7 +24,11 @@ def test_python_layers():
         for path in (ROOT / "python/rfprint" / layer).glob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.ImportFrom) and node.module.startswith("rfprint"):
-                    used = {node.module.split(".")[1]} if "." in node.module else {name.name for name in node.names}
+                    used = (
+                        {node.module.split(".")[1]}
+                        if "." in node.module
+                        else {name.name for name in node.names}
+                    )
                     assert used <= allowed | {layer}, path
 
 
@@ -35,5 +39,7 @@ def test_the_core_includes_neither_gnu_radio_nor_the_simulator():
 
 
 def test_decoding_loads_nothing_heavy():
-    script = "import sys, rfprint.cli.decode; print({'gnuradio', 'scipy', 'rich'} & sys.modules.keys())"
+    script = (
+        "import sys, rfprint.cli.decode; print({'gnuradio', 'scipy', 'rich'} & sys.modules.keys())"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

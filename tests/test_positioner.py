@@ -25,11 +25,15 @@ def cleanup():
 
 def rail(cleanup, home=False, **habits):
     cleanup.callback((grbl := FakeGrbl(**habits)).close)
-    cleanup.callback((stage := GrblStage(grbl.port, (0.0, 0.4), zero_m=0.4, feed_mm_min=60_000, home=home)).close)
+    cleanup.callback(
+        (stage := GrblStage(grbl.port, (0.0, 0.4), zero_m=0.4, feed_mm_min=60_000, home=home)).close
+    )
     return grbl, stage
 
 
-@pytest.mark.parametrize("habits", [{}, {"inches": True}, {"resets_on_open": False}, {"locked": True, "home": True}])
+@pytest.mark.parametrize(
+    "habits", [{}, {"inches": True}, {"resets_on_open": False}, {"locked": True, "home": True}]
+)
 def test_grbl_answers_only_once_it_has_arrived(cleanup, habits):
     grbl, stage = rail(cleanup, **habits)
     assert stage.move_to(0.25) == pytest.approx(0.25, abs=1e-4)
@@ -51,7 +55,15 @@ def test_a_soft_limit_refuses_one_move_only(cleanup):
     assert stage.move_to(0.3) == pytest.approx(0.3)
 
 
-@pytest.mark.parametrize("mishap, cause, lasting", [("limit", "ALARM:1", True), ("reset", "was reset", True), ("silent", "does not report", False), ("short", "short of", False)])
+@pytest.mark.parametrize(
+    "mishap, cause, lasting",
+    [
+        ("limit", "ALARM:1", True),
+        ("reset", "was reset", True),
+        ("silent", "does not report", False),
+        ("short", "short of", False),
+    ],
+)
 def test_a_mishap_is_never_an_arrival(cleanup, mishap, cause, lasting):
     grbl, stage = rail(cleanup)
     grbl.mishap = mishap
@@ -67,9 +79,17 @@ def test_the_server_enforces_the_travel_and_survives_nonsense(cleanup):
     bench = Bench()
     cleanup.callback((server := Server(bench, ANY_PORT).start()).stop)
     move = {"version": 1, "id": 1, "op": "move"}
-    requests = [move | {"distance_m": value} for value in (0.41, -1, float("nan"), "0.2", True, None, 10**400)]
+    requests = [
+        move | {"distance_m": value}
+        for value in (0.41, -1, float("nan"), "0.2", True, None, 10**400)
+    ]
     requests += [move | {"version": 2, "distance_m": 0.2}, move | {"op": "dance"}, [], None]
-    for message in [b"", b"\xff", b"[" * 50_000, *(json.dumps(request).encode() for request in requests)]:
+    for message in [
+        b"",
+        b"\xff",
+        b"[" * 50_000,
+        *(json.dumps(request).encode() for request in requests),
+    ]:
         assert server.answer(message)["status"] == "error"
     assert bench.distance_m == 0.25
     client = Client(server.address)
@@ -91,7 +111,11 @@ def test_the_command_serves_until_a_signal(cleanup, kind):
         cleanup.callback((grbl := FakeGrbl(resets_on_open=False)).close)
         words += [grbl.port, "--zero", "0.4", "--travel", "0.1", "0.4"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    process = cleanup.enter_context(subprocess.Popen([*RFPRINT, "positioner", *words, "--address", ANY_PORT, "--json"], text=True, **pipes))
+    process = cleanup.enter_context(
+        subprocess.Popen(
+            [*RFPRINT, "positioner", *words, "--address", ANY_PORT, "--json"], text=True, **pipes
+        )
+    )
     cleanup.callback(process.kill)
     client = Client(json.loads(process.stdout.readline())["address"])
     process.stdin.write("\n")

@@ -15,10 +15,16 @@ RATE = 2_000_000
 def scene(count, seed=0, **tag):
     rng, air = np.random.default_rng(seed), _core.Air(RATE, seed)
     tags = [
-        {"id": k, "epc": rng.bytes(12).hex().upper(), "tid": f"E200{k:04X}", "clock_ppm": rng.normal(0, 8000),
-         "channel": 0.02 * rng.uniform(0.5, 1.5) * np.exp(7j * rng.random()), **tag}
+        {
+            "id": k,
+            "epc": rng.bytes(12).hex().upper(),
+            "tid": f"E200{k:04X}",
+            "clock_ppm": rng.normal(0, 8000),
+            "channel": 0.02 * rng.uniform(0.5, 1.5) * np.exp(7j * rng.random()),
+            **tag,
+        }
         for k in range(count)
-    ]  # fmt: skip
+    ]
     air.set_scene({"leak": 0.5 + 0.2j, "noise_rms": 0.002}, tags)
     return air, tags
 
@@ -36,11 +42,22 @@ def test_fifty_tags_are_all_read_in_a_third_of_the_slots():
     assert status["late_acks"] == 0
 
 
-@pytest.mark.parametrize("link", [{}, {"miller": 4, "pilot": True}, {"miller": 8, "session": 2}, {"blf_hz": 160e3, "tari_s": 12.5e-6, "latency_s": 70e-6}, {"blf_hz": 100e3, "tari_s": 25e-6, "latency_s": 100e-6}])
+@pytest.mark.parametrize(
+    "link",
+    [
+        {},
+        {"miller": 4, "pilot": True},
+        {"miller": 8, "session": 2},
+        {"blf_hz": 160e3, "tari_s": 12.5e-6, "latency_s": 70e-6},
+        {"blf_hz": 100e3, "tari_s": 25e-6, "latency_s": 100e-6},
+    ],
+)
 def test_links_and_the_tid(link):
     (air, tags), running = scene(3), reader(tid_words=2, **link)
     events = trace(running.run(air, RATE // 2, frame=32))
-    assert {(read["epc"], read["tid"]) for read in running.take_reads()} == {(tag["epc"], tag["tid"]) for tag in tags}
+    assert {(read["epc"], read["tid"]) for read in running.take_reads()} == {
+        (tag["epc"], tag["tid"]) for tag in tags
+    }
     assert {"Query", "QueryRep", "ACK", "Req_RN", "Read"} <= set(of_type(events, "command", "name"))
     assert all(of_type(events, "command", "crc_ok"))
 
@@ -98,7 +115,9 @@ def test_it_recovers(fault, seed):
     assert running.status()["latency_us"] < 400
 
 
-@pytest.mark.parametrize("region, dwell_s, pause_s", [("fcc", 0.4, 0.01), ("china", 2, 0.01), ("etsi", 4, 0.1)])
+@pytest.mark.parametrize(
+    "region, dwell_s, pause_s", [("fcc", 0.4, 0.01), ("china", 2, 0.01), ("etsi", 4, 0.1)]
+)
 def test_regions_bound_the_dwell_and_each_read_has_its_channel(region, dwell_s, pause_s):
     plan = channel_plan(region)
     (air, _), running = scene(1), _core.Reader(plan)
@@ -106,7 +125,10 @@ def test_regions_bound_the_dwell_and_each_read_has_its_channel(region, dwell_s, 
     first_on, first_off, second_on = np.flatnonzero(np.diff(on))[:3] * 200 / RATE
     assert 0.85 * dwell_s < first_off - first_on <= dwell_s
     assert second_on - first_off >= pause_s
-    assert list(dict.fromkeys(read["center_frequency"] for read in running.take_reads())) == plan["channels_hz"][:2]
+    assert (
+        list(dict.fromkeys(read["center_frequency"] for read in running.take_reads()))
+        == plan["channels_hz"][:2]
+    )
 
 
 def test_fcc_uses_fifty_channels_and_none_twice_in_20_s():
@@ -115,13 +137,26 @@ def test_fcc_uses_fifty_channels_and_none_twice_in_20_s():
     assert 902e6 < min(plan["channels_hz"]) < max(plan["channels_hz"]) < 928e6
 
 
-@pytest.mark.parametrize("region, frequency", [(None, None), ("", None), ("mars", None), ("fcc", 915e6), ("etsi", 915e6)])
+@pytest.mark.parametrize(
+    "region, frequency", [(None, None), ("", None), ("mars", None), ("fcc", 915e6), ("etsi", 915e6)]
+)
 def test_nothing_transmits_without_a_lawful_plan(region, frequency):
     with pytest.raises(InputError):
         channel_plan(region, frequency)
 
 
-@pytest.mark.parametrize("bad", [{"channels_hz": []}, {"amplitude": 2}, {"blf_hz": 640e3}, {"miller": 3}, {"select_epc": "xyz"}, {"tari_s": float("nan")}, {"speed": 1}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"channels_hz": []},
+        {"amplitude": 2},
+        {"blf_hz": 640e3},
+        {"miller": 3},
+        {"select_epc": "xyz"},
+        {"tari_s": float("nan")},
+        {"speed": 1},
+    ],
+)
 def test_illegal_settings_are_refused(bad):
     with pytest.raises(ValueError):
         reader(**bad)

@@ -38,7 +38,9 @@ def test_miller(rfprint, data, name):
 
 
 def test_acks_that_land_on_the_rn16(rfprint, data):
-    done = rfprint("decode", data / "gen2/miller2-mistimed-ack.cf32", "--rate", "400k", "--all", "--json")
+    done = rfprint(
+        "decode", data / "gen2/miller2-mistimed-ack.cf32", "--rate", "400k", "--all", "--json"
+    )
     assert Counter(of_type(done.lines, "command", "name")) == {"Query": 108, "ACK": 108}
     assert reasons(done.lines) == {"interrupted by the reader": 216}
     assert len(done.lines) == 432
@@ -53,10 +55,18 @@ def test_other_signals(rfprint, data, name):
 
 def test_both_go_through_features_to_a_verdict(rfprint, data):
     a, b = data / "gen2/fm0-epc-a.f32", data / "gen2/fm0-epc-b.f32"
-    assert [line["enough"] for line in rfprint("enroll", "s.db", a, "--rate", "2e6", "--json").lines] == [False]
+    assert [
+        line["enough"] for line in rfprint("enroll", "s.db", a, "--rate", "2e6", "--json").lines
+    ] == [False]
     done = rfprint("verify", "s.db", a, b, "--rate", "2e6", "--json")
-    assert [(line["epc"], line["verdict"], line["reads"]) for line in done.lines] == [(EPC_A, "inconclusive", 1), (EPC_B, "unknown", 1)]
+    assert [(line["epc"], line["verdict"], line["reads"]) for line in done.lines] == [
+        (EPC_A, "inconclusive", 1),
+        (EPC_B, "unknown", 1),
+    ]
     assert done.status == 1
     rfprint("enroll", "s.db", b, "--rate", "2e6")
-    clocks = [rfprint("tags", "show", "s.db", epc, "--json").lines[0]["clock_ppm"] for epc in (EPC_A, EPC_B)]
+    clocks = [
+        rfprint("tags", "show", "s.db", epc, "--json").lines[0]["clock_ppm"]
+        for epc in (EPC_A, EPC_B)
+    ]
     assert clocks == pytest.approx([1000, -5000], abs=400)

@@ -6,7 +6,18 @@ from scipy import signal
 
 from helpers import of_type, reads, reasons, trace
 from rfprint import _core
-from synth import EPC, Air, Link, bits_of, epc_reply, hex_bits, legal_link, standard_recording, with_crc5, with_crc16
+from synth import (
+    EPC,
+    Air,
+    Link,
+    bits_of,
+    epc_reply,
+    hex_bits,
+    legal_link,
+    standard_recording,
+    with_crc5,
+    with_crc16,
+)
 
 
 def rounds(air, count=10, **tag):
@@ -29,7 +40,16 @@ def test_the_generator_matches_published_crcs():
 
 @pytest.mark.parametrize("pilot", [False, True])
 @pytest.mark.parametrize("miller", [1, 2, 4, 8])
-@pytest.mark.parametrize("blf, rate, tolerance", [(40e3, 2e6, 0.04), (100e3, 1e6, 0.07), (250e3, 2e6, 0.12), (400e3, 4e6, 0.22), (640e3, 4e6, 0.15)])
+@pytest.mark.parametrize(
+    "blf, rate, tolerance",
+    [
+        (40e3, 2e6, 0.04),
+        (100e3, 1e6, 0.07),
+        (250e3, 2e6, 0.12),
+        (400e3, 4e6, 0.22),
+        (640e3, 4e6, 0.15),
+    ],
+)
 def test_every_link_at_the_ends_of_its_tolerance(blf, rate, tolerance, miller, pilot):
     air = Air(rate, legal_link(blf, miller, pilot))
     for clock in (-tolerance, tolerance):
@@ -47,7 +67,16 @@ def test_a_tag_outside_the_limits_of_its_link(tag):
     assert_all_read(air, air.render(18))
 
 
-@pytest.mark.parametrize("tari, one, pulse", [(6.25e-6, 1.5, 0.32), (6.25e-6, 2, 0.525), (12.5e-6, 1.75, 0.4), (25e-6, 1.5, 0.265), (25e-6, 2, 0.525)])
+@pytest.mark.parametrize(
+    "tari, one, pulse",
+    [
+        (6.25e-6, 1.5, 0.32),
+        (6.25e-6, 2, 0.525),
+        (12.5e-6, 1.75, 0.4),
+        (25e-6, 1.5, 0.265),
+        (25e-6, 2, 0.525),
+    ],
+)
 def test_every_shape_of_command(tari, one, pulse):
     air = rounds(Air(link=Link(8 / (2.5 * tari * (1 + one)), 1, False, tari, one, pulse)))
     assert_all_read(air, air.render(18))
@@ -127,7 +156,9 @@ def test_the_magnitude_has_a_null_that_the_projection_has_not():
     assert trace(samples, all=False, magnitude=True) == []
 
 
-@pytest.mark.parametrize("miller, pilot", [(1, False), (1, True), (2, True), (4, False), (8, False)])
+@pytest.mark.parametrize(
+    "miller, pilot", [(1, False), (1, True), (2, True), (4, False), (8, False)]
+)
 @pytest.mark.parametrize("blf, rate", [(40e3, 2e6), (320e3, 4e6)])
 def test_the_link_is_inferred_without_a_query(blf, rate, miller, pilot):
     air = rounds(Air(rate, legal_link(blf, miller, pilot)), 2, query=False, clock=0.02)
@@ -149,26 +180,54 @@ def test_the_trace_names_every_command_and_reads_its_reply():
         ("ACK", "01" + word, epc_reply(EPC)),
         ("Req_RN", with_crc16(hex_bits("C1") + word), with_crc16(handle)),
         ("Access", with_crc16(hex_bits("C6") + word + handle), with_crc16(handle)),
-        ("Read", with_crc16(hex_bits("C2") + "10" + pointer + bits_of(2, 8) + handle), with_crc16("0" + 2 * word + handle)),
-        ("Read", with_crc16(hex_bits("C2") + "10" + "0" * 16 + handle), with_crc16("0" + 5 * word + handle)),
-        ("Read", with_crc16(hex_bits("C2") + "10" + pointer + bits_of(9, 8) + handle), with_crc16("1" + bits_of(3, 8) + handle)),
+        (
+            "Read",
+            with_crc16(hex_bits("C2") + "10" + pointer + bits_of(2, 8) + handle),
+            with_crc16("0" + 2 * word + handle),
+        ),
+        (
+            "Read",
+            with_crc16(hex_bits("C2") + "10" + "0" * 16 + handle),
+            with_crc16("0" + 5 * word + handle),
+        ),
+        (
+            "Read",
+            with_crc16(hex_bits("C2") + "10" + pointer + bits_of(9, 8) + handle),
+            with_crc16("1" + bits_of(3, 8) + handle),
+        ),
         ("Kill", with_crc16(hex_bits("C4") + word + "000" + handle), with_crc16(handle)),
         ("Write", with_crc16(hex_bits("C3") + "11" + "0" * 8 + word + handle), done),
-        ("BlockWrite", with_crc16(hex_bits("C7") + "11" + pointer + bits_of(2, 8) + 2 * word + handle), done),
-        ("Lock", with_crc16(hex_bits("C5") + "10" * 10 + handle), with_crc16("1" + bits_of(4, 8) + handle)),
+        (
+            "BlockWrite",
+            with_crc16(hex_bits("C7") + "11" + pointer + bits_of(2, 8) + 2 * word + handle),
+            done,
+        ),
+        (
+            "Lock",
+            with_crc16(hex_bits("C5") + "10" * 10 + handle),
+            with_crc16("1" + bits_of(4, 8) + handle),
+        ),
         ("Kill", with_crc16(hex_bits("C4") + word + "000" + handle), done),
     ]
     air = Air()
     for number, (_, command, reply) in enumerate(script):
         air.command(command)
         if reply:
-            air.reply(reply, clock=0.01, **({"delay": (number - 11) * 4e-3, "pilot": True} if number > 11 else {}))
+            air.reply(
+                reply,
+                clock=0.01,
+                **({"delay": (number - 11) * 4e-3, "pilot": True} if number > 11 else {}),
+            )
     events = trace(air.render(18))
     assert of_type(events, "command", "name") == [name for name, _, _ in script]
     assert of_type(events, "command", "bits") == [bits for _, bits, _ in script]
     assert of_type(events, "reply", "bits") == [reply for _, _, reply in script[6:]]
     assert set(of_type(events, "reply", "handle")) == {"BEEF"}
-    assert [e.get("data") or e.get("error_code") for e in events if e.get("after") == "Read"] == ["1234" * 2, "1234" * 5, "03"]
+    assert [e.get("data") or e.get("error_code") for e in events if e.get("after") == "Read"] == [
+        "1234" * 2,
+        "1234" * 5,
+        "03",
+    ]
     assert not reasons(events)
 
 
@@ -204,7 +263,16 @@ def _no_carrier(air):
     air.wait(1.5e-3)
 
 
-@pytest.mark.parametrize("script, reason", [(_no_reply, "no reply"), (_collision, "collision"), (_late_ack, "late ACK"), (_bad_crc, "bad CRC"), (_no_carrier, "no carrier")])
+@pytest.mark.parametrize(
+    "script, reason",
+    [
+        (_no_reply, "no reply"),
+        (_collision, "collision"),
+        (_late_ack, "late ACK"),
+        (_bad_crc, "bad CRC"),
+        (_no_carrier, "no carrier"),
+    ],
+)
 def test_each_failure_has_its_reason_and_the_next_round_is_read(script, reason):
     air = Air()
     script(air)
@@ -226,14 +294,19 @@ def test_dropped_samples_cost_one_read():
     assert epcs == [truth["epc"] for k, truth in enumerate(air.truth) if k != 2]
 
 
-@pytest.mark.parametrize("colour", [lambda x, _: x, lambda x, _: np.abs(x), IMPAIRMENTS["filtered"], _wander, _spikes])
+@pytest.mark.parametrize(
+    "colour", [lambda x, _: x, lambda x, _: np.abs(x), IMPAIRMENTS["filtered"], _wander, _spikes]
+)
 def test_noise_is_never_a_reply(colour):
     air = Air(seed=5)
     for _ in range(300):
         _no_reply(air)
         air.command("01" + "0" * 16)
         air.wait(1.6e-3)
-    assert {event["type"] for event in trace(colour(air.render(8), air.rng))} == {"command", "failure"}
+    assert {event["type"] for event in trace(colour(air.render(8), air.rng))} == {
+        "command",
+        "failure",
+    }
 
 
 @pytest.mark.parametrize("carrier, reason", [(0, "no carrier"), (30, "no Gen2 commands")])
@@ -266,19 +339,26 @@ def test_the_papers_snr_is_fooled_by_noise_and_right_when_strong():
     noise = np.random.default_rng(0).standard_normal(100_000)
     assert _core.paper_snr_db(noise) == pytest.approx(5.5, abs=0.2)
     square_wave = np.tile([1.0, -1.0], 50_000)
-    assert _core.paper_snr_db(square_wave + 0.1 * noise) == pytest.approx(10 * np.log10(0.5 / 0.05**2), abs=0.1)
+    assert _core.paper_snr_db(square_wave + 0.1 * noise) == pytest.approx(
+        10 * np.log10(0.5 / 0.05**2), abs=0.1
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_results_do_not_depend_on_how_the_stream_is_cut(seed):
     rng = np.random.default_rng(seed)
     air = Air(rng.choice([8e5, 2e6, 5e6]), seed=seed)
-    for script in rng.permutation([_no_reply, _collision, _late_ack, _no_carrier] + [Air.round] * 4):
+    for script in rng.permutation(
+        [_no_reply, _collision, _late_ack, _no_carrier] + [Air.round] * 4
+    ):
         script(air)
     samples = _not_finite(air.render(9), rng)
     whole, pieces = (_core.TraceReceiver(air.rate, all=True) for _ in range(2))
     cuts = np.cumsum(rng.geometric(1 / rng.choice([2, 50, 3000]), len(samples)))
-    lines = b"".join(pieces.push(piece) for piece in np.split(samples, cuts[cuts < len(samples)])) + pieces.flush()
+    lines = (
+        b"".join(pieces.push(piece) for piece in np.split(samples, cuts[cuts < len(samples)]))
+        + pieces.flush()
+    )
     assert lines == whole.push(samples) + whole.flush()
     assert lines.count(b'"type": "epc"') >= 3
 
@@ -286,7 +366,9 @@ def test_results_do_not_depend_on_how_the_stream_is_cut(seed):
 def test_traits_measure_what_was_sent_whatever_the_gain_and_phase():
     air = rounds(Air(), 30, clock=0.012, drift=0.004, delay=250e-6 / 1.012 + 1.5e-6)
     for leak in (1, -40j):
-        traits = [_core.measure_traits(read, read["baseband"]) for read in reads(air.render(28, leak))]
+        traits = [
+            _core.measure_traits(read, read["baseband"]) for read in reads(air.render(28, leak))
+        ]
         mean = {key: np.mean([one[key] for one in traits]) for key in traits[0]}
         assert mean["clock_ppm"] == pytest.approx(1e6 * np.log(1.012), abs=40)
         assert mean["drift_ppm"] == pytest.approx(4000, abs=150)

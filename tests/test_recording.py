@@ -25,25 +25,38 @@ def epcs(path, **options):
 
 def as_type(iq, kind):
     parts = iq.view("f4") if kind[0] == "c" else np.abs(iq)
-    dtype = np.dtype(f"{'>' if kind.endswith('be') else '<'}{kind[1]}{int(kind[2:].split('_')[0]) // 8}")
+    dtype = np.dtype(
+        f"{'>' if kind.endswith('be') else '<'}{kind[1]}{int(kind[2:].split('_')[0]) // 8}"
+    )
     full_scale = 1 if dtype.kind == "f" else 2 ** (8 * dtype.itemsize - 1)
     return ((parts.astype(float) + (dtype.kind == "u")) * full_scale).astype(dtype)
 
 
 def write_sigmf(stem, payload, captures=(), **header):
-    meta = {"global": {"core:datatype": "cf32_le", "core:sample_rate": 2e6} | {f"core:{k}": v for k, v in header.items()}, "captures": list(captures)}
+    meta = {
+        "global": {"core:datatype": "cf32_le", "core:sample_rate": 2e6}
+        | {f"core:{k}": v for k, v in header.items()},
+        "captures": list(captures),
+    }
     stem.with_suffix(".sigmf-meta").write_text(json.dumps(meta))
     stem.with_suffix(".sigmf-data").write_bytes(bytes(payload))
     return stem.with_suffix(".sigmf-meta")
 
 
-SIGMF_TYPES = [f"{c}{p}_{e}" for c in "cr" for p in ("f32", "f64", "i32", "i16", "u32", "u16") for e in ("le", "be")] + ["ci8", "cu8", "ri8", "ru8"]
+SIGMF_TYPES = [
+    f"{c}{p}_{e}"
+    for c in "cr"
+    for p in ("f32", "f64", "i32", "i16", "u32", "u16")
+    for e in ("le", "be")
+] + ["ci8", "cu8", "ri8", "ru8"]
 
 
 @pytest.mark.parametrize("kind", SIGMF_TYPES)
 def test_every_sigmf_type(tmp_path, iq, kind):
     meta = write_sigmf(tmp_path / "a", as_type(iq, kind).tobytes(), datatype=kind)
-    np.testing.assert_allclose(open_recording(meta).read(), iq if kind[0] == "c" else np.abs(iq), atol=0.02)
+    np.testing.assert_allclose(
+        open_recording(meta).read(), iq if kind[0] == "c" else np.abs(iq), atol=0.02
+    )
     assert epcs(meta) == epcs(meta.with_suffix(".sigmf-data")) == epcs(tmp_path / "a") == [EPC]
 
 
@@ -51,7 +64,11 @@ def test_every_sigmf_type(tmp_path, iq, kind):
 def test_archives(tmp_path, iq, suffix):
     write_sigmf(tmp_path / "a", iq.tobytes())
     path = tmp_path / f"b.sigmf{suffix}"
-    with zipfile.ZipFile(path, "w") if suffix == ".zip" else tarfile.open(path, f"w:{suffix[1:]}") as archive:
+    with (
+        zipfile.ZipFile(path, "w")
+        if suffix == ".zip"
+        else tarfile.open(path, f"w:{suffix[1:]}") as archive
+    ):
         for name in ("a.sigmf-data", "a.sigmf-meta"):
             (archive.write if suffix == ".zip" else archive.add)(tmp_path / name, f"a/{name}")
     assert epcs(path) == [EPC]
@@ -62,17 +79,37 @@ def test_archives(tmp_path, iq, suffix):
 
 def test_sigmf_headers_channels_and_frequencies(tmp_path, iq):
     two = np.column_stack([np.zeros_like(iq), iq]).tobytes()
-    captures = [{"core:sample_start": k * len(iq), "core:header_bytes": 5, "core:frequency": hz} for k, hz in enumerate((902e6, 903e6))]
-    meta = write_sigmf(tmp_path / "a", (b"HEAD!" + two) * 2 + b"end", captures, num_channels=2, trailing_bytes=3)
+    captures = [
+        {"core:sample_start": k * len(iq), "core:header_bytes": 5, "core:frequency": hz}
+        for k, hz in enumerate((902e6, 903e6))
+    ]
+    meta = write_sigmf(
+        tmp_path / "a", (b"HEAD!" + two) * 2 + b"end", captures, num_channels=2, trailing_bytes=3
+    )
     assert epcs(meta) == []
-    assert [event["center_frequency"] for event in Decoding(open_recording(meta, channel=1)).events()] == [902e6, 903e6]
+    assert [
+        event["center_frequency"] for event in Decoding(open_recording(meta, channel=1)).events()
+    ] == [902e6, 903e6]
 
 
 def test_other_formats(tmp_path, iq):
     pairs = iq.view("f4").reshape(-1, 2)
-    for name, kind in {"a.cf32": "cf32", "b.CI16": "ci16", "c.cu8": "cu8", "d.f32": "rf32", "e.cfile": "cf32"}.items():
+    for name, kind in {
+        "a.cf32": "cf32",
+        "b.CI16": "ci16",
+        "c.cu8": "cu8",
+        "d.f32": "rf32",
+        "e.cfile": "cf32",
+    }.items():
         as_type(iq, kind).tofile(tmp_path / name)
-    for name, array in {"f": iq, "g": iq.astype("c16"), "h": pairs, "i": pairs.T, "j": np.abs(iq)[None], "k": np.asfortranarray(pairs)}.items():
+    for name, array in {
+        "f": iq,
+        "g": iq.astype("c16"),
+        "h": pairs,
+        "i": pairs.T,
+        "j": np.abs(iq)[None],
+        "k": np.asfortranarray(pairs),
+    }.items():
         np.save(tmp_path / name, array)
     savemat(tmp_path / "l.mat", {"I": pairs[:, 0], "Q": pairs[:, 1]})
     for path in sorted(tmp_path.iterdir()):
@@ -116,7 +153,15 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, name, content, options, 
         open_recording(tmp_path / name, **options)
 
 
-@pytest.mark.parametrize("header, cause", [({"datatype": "cf16"}, "sample type"), ({"sample_rate": "fast"}, "sample_rate"), ({"sample_rate": None}, "--rate"), ({"trailing_bytes": 1e9}, "no samples")])
+@pytest.mark.parametrize(
+    "header, cause",
+    [
+        ({"datatype": "cf16"}, "sample type"),
+        ({"sample_rate": "fast"}, "sample_rate"),
+        ({"sample_rate": None}, "--rate"),
+        ({"trailing_bytes": 1e9}, "no samples"),
+    ],
+)
 def test_bad_metadata(tmp_path, header, cause):
     with pytest.raises(InputError, match=cause):
         open_recording(write_sigmf(tmp_path / "a", bytes(80), **header))

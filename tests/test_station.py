@@ -31,7 +31,9 @@ def bench():
 
 def station(bench, store_path, positioner, automatic=False, **options):
     risk = {"travel_m": positioner and bench.travel_m, "automatic": automatic, "threshold_db": 18}
-    return Station(simulated_radio(bench), SHIELDED, risk, {"store": str(store_path)}, positioner, **options)
+    return Station(
+        simulated_radio(bench), SHIELDED, risk, {"store": str(store_path)}, positioner, **options
+    )
 
 
 def test_the_demo(rfprint):
@@ -44,7 +46,19 @@ def test_the_demo(rfprint):
 
 
 def test_the_station_enrols_then_verifies(rfprint):
-    enrolled = rfprint("station", "s.db", "--sim", "--enroll", "--count", "30", "--threshold", "20", "--json")
+    enrolled = rfprint(
+        "station",
+        "s.db",
+        "--sim",
+        "--enroll",
+        "--count",
+        "30",
+        "--reads",
+        "24",
+        "--threshold",
+        "20",
+        "--json",
+    )
     assert enrolled.lines[-1]["enough"]
     done = rfprint("station", "s.db", "--sim", "--region", "fcc", "--threshold", "20", "--json")
     assert done.status == 1
@@ -56,7 +70,13 @@ def test_the_station_enrols_then_verifies(rfprint):
 def test_it_publishes_verdicts_and_stops_on_a_signal(store_path, tmp_path):
     address = f"ipc://{tmp_path}/v"
     words = [*RFPRINT, "station", store_path, "--sim", "--count", "100000", "--publish", address]
-    with zmq.Context() as context, context.socket(zmq.SUB) as socket, subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with (
+        zmq.Context() as context,
+        context.socket(zmq.SUB) as socket,
+        subprocess.Popen(
+            words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as process,
+    ):
         socket.subscribe("")
         socket.connect(address)
         heard = socket.poll(60_000)
@@ -104,9 +124,23 @@ def _reply(**changes):
     return lambda request: json.dumps(request | {"status": "arrived"} | changes).encode()
 
 
-@pytest.mark.parametrize("answer", [lambda _: None, lambda _: b"\x00babble", lambda _: b"[]", _reply(id="old"), _reply(distance_m=7), _reply(distance_m=float("nan")), _reply(status="error", reason={"a": 1})])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda _: None,
+        lambda _: b"\x00babble",
+        lambda _: b"[]",
+        _reply(id="old"),
+        _reply(distance_m=7),
+        _reply(distance_m=float("nan")),
+        _reply(status="error", reason={"a": 1}),
+    ],
+)
 def test_a_bad_positioner_ends_in_inconclusive(bench, store_path, answer):
-    with rogue_positioner(answer) as address, station(bench, store_path, address, move_timeout_s=0.3) as running:
+    with (
+        rogue_positioner(answer) as address,
+        station(bench, store_path, address, move_timeout_s=0.3) as running,
+    ):
         result = running.inspect()
     assert (result["verdict"], "positioner" in result["reason"]) == ("inconclusive", True)
 
@@ -141,21 +175,54 @@ def test_the_burst_is_ended_when_an_error_is_raised(bench):
 
 
 def test_record_writes_labels_and_channels(rfprint):
-    assert rfprint("record", "r", "--sim", "--region", "fcc", "--seconds", "0.9", "--tag", "a", "--placement", "1", "--distance", "0.175").status == 0
-    assert len({line["center_frequency"] for line in rfprint("decode", "r.sigmf-meta", "--json").lines}) == 3
+    assert (
+        rfprint(
+            "record",
+            "r",
+            "--sim",
+            "--region",
+            "fcc",
+            "--seconds",
+            "0.9",
+            "--tag",
+            "a",
+            "--placement",
+            "1",
+            "--distance",
+            "0.175",
+        ).status
+        == 0
+    )
+    assert (
+        len(
+            {line["center_frequency"] for line in rfprint("decode", "r.sigmf-meta", "--json").lines}
+        )
+        == 3
+    )
     assert rfprint("record", "r", "--sim").refused("exists")
 
 
 def test_survey_draws_a_map_and_stores_it(rfprint, store_path, tmp_path):
-    done = rfprint("survey", "--sim", "--tags", "2", "--output", "map.png", "--store", store_path, "--json")
+    done = rfprint(
+        "survey", "--sim", "--tags", "2", "--output", "map.png", "--store", store_path, "--json"
+    )
     assert len(done.lines) == 26
     assert np.ptp([line["snr_db"] for line in done.lines if line["snr_db"]]) > 3
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
     learned = package.risk_control((0.1, 0.4), store=str(store_path)).policy.snr_map
-    assert learned.mean_db == pytest.approx(np.mean([[line["snr_db"] or 3 for line in done.lines[k::13]] for k in range(13)], axis=1))
+    assert learned.mean_db == pytest.approx(
+        np.mean([[line["snr_db"] or 3 for line in done.lines[k::13]] for k in range(13)], axis=1)
+    )
 
 
-@pytest.mark.parametrize("words, ok, finding", [(["--amplitude", "1"], True, "tags read"), (["--latency-us", "900", "--amplitude", "1"], False, "late ACK"), (["--amplitude", "0.05"], False, "no reply")])
+@pytest.mark.parametrize(
+    "words, ok, finding",
+    [
+        (["--amplitude", "1"], True, "tags read"),
+        (["--latency-us", "900", "--amplitude", "1"], False, "late ACK"),
+        (["--amplitude", "0.05"], False, "no reply"),
+    ],
+)
 def test_doctor(rfprint, words, ok, finding):
     done = rfprint("doctor", "--sim", "--json", *words)
     assert all(line["ok"] for line in done.lines if line["type"] == "install")
@@ -187,7 +254,10 @@ def test_usrp_set_up_calls_only_what_gr_uhd_has(preset):
     source, sink = mock.Mock(uhd.usrp_source), mock.Mock(uhd.usrp_sink)
     source.get_samp_rate.return_value = sink.get_samp_rate.return_value = 2e6
     source.get_time_now.return_value = uhd.time_spec(1.0)
-    with mock.patch.object(uhd, "usrp_source", return_value=source), mock.patch.object(uhd, "usrp_sink", return_value=sink) as make_sink:
+    with (
+        mock.patch.object(uhd, "usrp_source", return_value=source),
+        mock.patch.object(uhd, "usrp_sink", return_value=sink) as make_sink,
+    ):
         usrp("", preset, 2e6, 915e6, transmit=False)
         make_sink.assert_not_called()
         usrp("", preset, 2e6, 915e6, transmit=True).arm()

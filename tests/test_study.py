@@ -48,17 +48,29 @@ def test_folds_part_visits_and_across_types_whole_tags(survey):
 def test_nothing_is_learned_from_the_held_out_fold(survey):
     protocol = across_types(survey)
     other = survey.visits[-1]
-    spoilt = [other if protocol.folds.get(n) == 0 else visit for n, visit in enumerate(survey.visits)]
-    changed = type(protocol)(protocol.name, Survey(survey.distances_m, spoilt), protocol.folds, protocol.tasks)
+    spoilt = [
+        other if protocol.folds.get(n) == 0 else visit for n, visit in enumerate(survey.visits)
+    ]
+    changed = type(protocol)(
+        protocol.name, Survey(survey.distances_m, spoilt), protocol.folds, protocol.tasks
+    )
     (map_a, threshold_a), (map_b, threshold_b) = learn(protocol, OURS, 0), learn(changed, OURS, 0)
     assert threshold_a == threshold_b
     np.testing.assert_array_equal(map_a.mean_db, map_b.mean_db)
-    assert not np.array_equal(learn(protocol, OURS, 1)[0].mean_db, learn(changed, OURS, 1)[0].mean_db)
+    assert not np.array_equal(
+        learn(protocol, OURS, 1)[0].mean_db, learn(changed, OURS, 1)[0].mean_db
+    )
 
 
 def test_the_simulated_study_reports_every_part_and_stores_its_plan(rfprint, tmp_path):
     done = rfprint("evaluate", "--types", "2", "--tags", "6", "--store", "s.db", "--json")
-    assert {line["type"] for line in done.lines} == {"verification", "accuracy", "copper", "search", "plan"}
+    assert {line["type"] for line in done.lines} == {
+        "verification",
+        "accuracy",
+        "copper",
+        "search",
+        "plan",
+    }
     assert all(line["simulated"] for line in done.lines)
     assert sum(line["type"] == "accuracy" for line in done.lines) == 2 * 3 * (9 + 15 + 1)
     page = (tmp_path / "report.html").read_text()
@@ -69,19 +81,35 @@ def test_the_simulated_study_reports_every_part_and_stores_its_plan(rfprint, tmp
 
 
 def test_a_folder_labelled_by_its_folders_and_names_stay_text(rfprint, tmp_path):
-    for line in rfprint("simulate", "made", "--types", "2", "--tags", "5", "--seconds", "0.06", "--json").lines:
+    for line in rfprint(
+        "simulate", "made", "--types", "2", "--tags", "5", "--seconds", "0.06", "--json"
+    ).lines:
         folder = tmp_path / "<b>mine" / f"$<i>{line['product']}$" / line["tag"]
         folder.mkdir(parents=True, exist_ok=True)
-        shutil.copy((tmp_path / line["recording"]).with_suffix(".sigmf-data"), folder / f"{line['placement']}.cf32")
-    by_folders, by_labels = rfprint("evaluate", "<b>mine", "--rate", "2e6", "--json"), rfprint("evaluate", "made", "--report", "b.html", "--json")
-    assert {line["type"] for line in by_folders.lines} == {line["type"] for line in by_labels.lines} == {"verification", "accuracy"}
+        shutil.copy(
+            (tmp_path / line["recording"]).with_suffix(".sigmf-data"),
+            folder / f"{line['placement']}.cf32",
+        )
+    by_folders, by_labels = (
+        rfprint("evaluate", "<b>mine", "--rate", "2e6", "--json"),
+        rfprint("evaluate", "made", "--report", "b.html", "--json"),
+    )
+    assert (
+        {line["type"] for line in by_folders.lines}
+        == {line["type"] for line in by_labels.lines}
+        == {"verification", "accuracy"}
+    )
     assert "&lt;b&gt;mine" in (tmp_path / "report.html").read_text()
     assert rfprint("evaluate", "made/enroll/none").refused("not a folder")
 
 
 def _tones(rng, count):
     labels = np.arange(count) % 2
-    waves = [np.sin(np.arange(1280) * (0.3 + 0.3 * label) + rng.uniform(0, 7)) + rng.standard_normal(1280) for label in labels]
+    waves = [
+        np.sin(np.arange(1280) * (0.3 + 0.3 * label) + rng.uniform(0, 7))
+        + rng.standard_normal(1280)
+        for label in labels
+    ]
     return [Sample(0, 0, np.empty(0), wave) for wave in waves], labels
 
 
@@ -89,7 +117,12 @@ def test_vgg16_learns():
     torch = pytest.importorskip("torch")
     from rfprint.study import vgg
 
-    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in vgg.convolutions(1, vgg.NARROWING, True)) == 13
+    assert (
+        sum(
+            isinstance(layer, torch.nn.Conv2d) for layer in vgg.convolutions(1, vgg.NARROWING, True)
+        )
+        == 13
+    )
     rng = np.random.default_rng(0)
     (train, labels), (test, truths) = _tones(rng, 32), _tones(rng, 20)
     assert np.mean(vgg.vgg_method(train, labels, test)[vgg.NAME] == truths) >= 0.9
@@ -101,10 +134,20 @@ def test_vgg16_takes_weights_in_torchvisions_layout(tmp_path):
 
     torch.manual_seed(0)
     weights, inputs = {}, 3
-    for index, outputs in zip((0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28), (64, 64, 128, 128, 256, 256, 256, *[512] * 6)):
-        weights[f"features.{index}.weight"] = torch.randn(outputs, inputs, 3, 3) * (2 / 9 / inputs) ** 0.5
+    for index, outputs in zip(
+        (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28),
+        (64, 64, 128, 128, 256, 256, 256, *[512] * 6),
+    ):
+        weights[f"features.{index}.weight"] = (
+            torch.randn(outputs, inputs, 3, 3) * (2 / 9 / inputs) ** 0.5
+        )
         weights[f"features.{index}.bias"], inputs = torch.zeros(outputs), outputs
     files.save_file(weights, tmp_path / "w.safetensors")
     rng = np.random.default_rng(0)
     (train, labels), (test, truths) = _tones(rng, 16), _tones(rng, 10)
-    assert np.mean(vgg.vgg_method(train, labels, test, str(tmp_path / "w.safetensors"))[vgg.NAME] == truths) >= 0.9
+    assert (
+        np.mean(
+            vgg.vgg_method(train, labels, test, str(tmp_path / "w.safetensors"))[vgg.NAME] == truths
+        )
+        >= 0.9
+    )

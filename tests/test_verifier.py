@@ -30,23 +30,34 @@ def verdict(store, evidence, **options):
 
 
 def test_genuine_tags_pass_and_clones_in_their_place_do_not():
-    judged = judge(challenge(seed=3, tags=30, tries=3), 0.01)
+    judged = judge(challenge(seed=3, tags=30, tries=3, seconds=0.17), 0.01)
     rates = judged.summary(0.01)
     assert rates["clones_passed"].value <= 3 / 90
     assert rates["genuine_not_passed"].value <= 0.1
     assert judged.share(False, "counterfeit").value > 0.8
-    assert rates["not_passed_in_hindsight"].value < rates["forest_not_passed_in_hindsight"].value / 2
+    assert (
+        rates["not_passed_in_hindsight"].value < rates["forest_not_passed_in_hindsight"].value / 2
+    )
 
 
 @pytest.mark.parametrize("false_accept", [0.01, 0.1])
-@pytest.mark.parametrize("tags, informative, visit_ratio", [(8, 9, 0.3), (30, 3, 0.1), (30, 1, 0.3), (30, 9, 1.0)])
-def test_the_false_accept_rate_holds_however_little_the_traits_tell(tmp_path, tags, informative, visit_ratio, false_accept):
+@pytest.mark.parametrize(
+    "tags, informative, visit_ratio", [(8, 9, 0.3), (30, 3, 0.1), (30, 1, 0.3), (30, 9, 1.0)]
+)
+def test_the_false_accept_rate_holds_however_little_the_traits_tell(
+    tmp_path, tags, informative, visit_ratio, false_accept
+):
     rng, passed = np.random.default_rng(tags + informative), []
     spread = 2000.0 * (np.arange(len(TRAITS)) < informative)
 
     def placed(chip):
         noise = 100 * rng.uniform(1, 3)
-        return Placement(chip + rng.normal(0, np.hypot(visit_ratio * spread, noise)), np.full(len(TRAITS), noise**2), 24, 25.0)
+        return Placement(
+            chip + rng.normal(0, np.hypot(visit_ratio * spread, noise)),
+            np.full(len(TRAITS), noise**2),
+            24,
+            25.0,
+        )
 
     for number in range(5):
         with Store(tmp_path / f"{number}.db", create=True) as store:
@@ -56,7 +67,10 @@ def test_the_false_accept_rate_holds_however_little_the_traits_tell(tmp_path, ta
                     for _ in range(3):
                         store.add_placement(tag, LINK, placed(chip), [], "")
             verifier = Verifier(store, false_accept)
-            passed += [verifier.judge_placement(str(k % tags), LINK, placed(rng.normal(0, spread))).genuine for k in range(300)]
+            passed += [
+                verifier.judge_placement(str(k % tags), LINK, placed(rng.normal(0, spread))).genuine
+                for k in range(300)
+            ]
     assert np.mean(passed) <= false_accept + 2 * np.sqrt(false_accept / len(passed))
 
 
@@ -65,18 +79,32 @@ def test_another_generators_tags_are_told_apart(tmp_path):
     rng = np.random.default_rng(1)
 
     def placed(epc, chip):
-        air, (clock, drift, delay) = Air(seed=rng.integers(1 << 30)), (chip + rng.normal(0, 0.06, 3)) * [2e-3, 2e-3, 1e-6]
+        air, (clock, drift, delay) = (
+            Air(seed=rng.integers(1 << 30)),
+            (chip + rng.normal(0, 0.06, 3)) * [2e-3, 2e-3, 1e-6],
+        )
         channel = 0.02 * rng.uniform(0.5, 2) * np.exp(7j * rng.random())
         for _ in range(10):
-            air.round(epc, clock=clock + rng.normal(0, 5e-5), drift=drift, delay=250e-6 + delay + rng.normal(0, 2e-7), channel=channel)
+            air.round(
+                epc,
+                clock=clock + rng.normal(0, 5e-5),
+                drift=drift,
+                delay=250e-6 + delay + rng.normal(0, 2e-7),
+                channel=channel,
+            )
         return Evidence(reads(air.render(24, rng.uniform(0.1, 3))), keep_samples=True)
 
     chips = {f"{number:024X}": rng.normal(0, 1, 3) for number in range(24)}
     with Store(tmp_path / "s.db", create=True) as store:
         enrol(store, (("", placed(epc, chip)) for epc, chip in chips.items() for _ in range(3)))
         verifier = Verifier(store)
-        assert sum(verifier.judge(placed(epc, chip))[0].genuine for epc, chip in chips.items()) >= 22
-        assert sum(verifier.judge(placed(epc, rng.normal(0, 1, 3)))[0].genuine for epc in [*chips] * 8) <= 5
+        assert (
+            sum(verifier.judge(placed(epc, chip))[0].genuine for epc, chip in chips.items()) >= 22
+        )
+        assert (
+            sum(verifier.judge(placed(epc, rng.normal(0, 1, 3)))[0].genuine for epc in [*chips] * 8)
+            <= 5
+        )
 
 
 def test_a_tag_that_is_not_enrolled_is_unknown(store, bench):
@@ -84,8 +112,18 @@ def test_a_tag_that_is_not_enrolled_is_unknown(store, bench):
     assert verdict(store, observe(bench)).verdict == "unknown"
 
 
-@pytest.mark.parametrize("reader, seconds, help", [({}, 0.02, "record for longer"), ({"miller": 2}, 0.17, "use those settings"), ({"blf_hz": 50e3}, 0.17, "use those settings"), ({"latency_s": 9e-4}, 0.1, "late ACK")])
-def test_thin_evidence_is_inconclusive_and_says_what_would_help(store, bench, reader, seconds, help):
+@pytest.mark.parametrize(
+    "reader, seconds, help",
+    [
+        ({}, 0.02, "record for longer"),
+        ({"miller": 2}, 0.17, "use those settings"),
+        ({"blf_hz": 50e3}, 0.17, "use those settings"),
+        ({"latency_s": 9e-4}, 0.1, "late ACK"),
+    ],
+)
+def test_thin_evidence_is_inconclusive_and_says_what_would_help(
+    store, bench, reader, seconds, help
+):
     well_placed(bench, bench.stock(0))
     found = verdict(store, observe(bench, seconds, **reader))
     assert found.verdict == "inconclusive"
@@ -109,7 +147,10 @@ def test_no_tag_is_never_a_pass(store, bench):
 @pytest.mark.parametrize("tags, placements, help", [(1, 3, "enrol more"), (8, 1, "placements")])
 def test_too_little_enrolment_is_inconclusive(tmp_path, bench, tags, placements, help):
     with Store(tmp_path / "s.db", create=True) as store:
-        assert not any(record["enough"] for record in enrol_chips(bench, store, map(bench.stock, range(tags)), placements))
+        assert not any(
+            record["enough"]
+            for record in enrol_chips(bench, store, map(bench.stock, range(tags)), placements)
+        )
         well_placed(bench, bench.stock(0))
         found = verdict(store, observe(bench))
     assert (found.verdict, help in found.reason) == ("inconclusive", True)
@@ -181,7 +222,10 @@ def test_control_one_tag_under_two_names_is_told_apart_by_chance(tmp_path, bench
         ours = [verifier.judge(Evidence(found))[0].details["name"] == name for name, found in tried]
     names, rows = zip(*((name, paper_features(read)) for name, found in enrolled for read in found))
     forest = RandomForestClassifier(50, random_state=0).fit(rows, names)
-    assert np.mean([forest.predict([paper_features(found[0])])[0] == name for name, found in tried]) > 0.8
+    assert (
+        np.mean([forest.predict([paper_features(found[0])])[0] == name for name, found in tried])
+        > 0.8
+    )
     assert 0.35 <= np.mean(ours) <= 0.65
 
 
@@ -194,5 +238,11 @@ def test_control_the_carrier_alone_classifies_by_chance(bench):
             rows.append(signal_statistics(np.array([carrier] * 4), 2e6, 25)[0])
             labels.append(placement % 2)
             placements.append(placement)
-    answers = cross_val_predict(RandomForestClassifier(50, random_state=0), rows, labels, groups=placements, cv=GroupKFold(5))
+    answers = cross_val_predict(
+        RandomForestClassifier(50, random_state=0),
+        rows,
+        labels,
+        groups=placements,
+        cv=GroupKFold(5),
+    )
     assert 0.38 <= np.mean(answers == labels) <= 0.62

@@ -1,8 +1,8 @@
 #include <rfprint/blocks/bench.h>
-#include <rfprint/blocks/reader.h>
 #include <rfprint/blocks/cluster_decoder.h>
 #include <rfprint/blocks/gate.h>
 #include <rfprint/blocks/iq_demod.h>
+#include <rfprint/blocks/reader.h>
 #include <rfprint/blocks/snr_estimator.h>
 
 #include "../blocks/pdu_block.h"
@@ -73,17 +73,27 @@ PYBIND11_MODULE(_blocks, module)
         .def(py::init(&cluster_decoder::make));
     bind_block<snr_estimator>(module, "snr_estimator", "Adds SNR, RSSI and phase.")
         .def(py::init(&snr_estimator::make));
-    bind_block<reader>(module, "reader", "A Gen2 reader: received samples in, transmitted ones out.")
-        .def(py::init([](const py::dict& settings) { return reader::make(from_dict<ReaderSettings>(settings, false)); }), py::arg("settings"))
-        .def("configure", [](reader& self, const py::dict& settings) { self.configure(from_dict<ReaderSettings>(settings, false)); })
+    bind_block<reader>(module, "reader",
+                       "A Gen2 reader: received samples in, transmitted ones out.")
+        .def(py::init([](const py::dict& settings) {
+                 return reader::make(from_dict<ReaderSettings>(settings, false));
+             }),
+             py::arg("settings"))
+        .def("configure",
+             [](reader& self, const py::dict& settings) {
+                 self.configure(from_dict<ReaderSettings>(settings, false));
+             })
         .def("status", [](reader& self) { return to_dict(self.status()); })
         .def("shut_down", &reader::shut_down, py::call_guard<py::gil_scoped_release>());
     py::class_<SimulatedRadio, std::shared_ptr<SimulatedRadio>>(module, "SimulatedRadio")
-        .def(py::init<std::shared_ptr<sim::Air>, double, bool>(), py::arg("air"), py::arg("transport_s"), py::arg("real_time"))
+        .def(py::init<std::shared_ptr<sim::Air>, double, bool>(), py::arg("air"),
+             py::arg("transport_s"), py::arg("real_time"))
         .def("overflow", &SimulatedRadio::overflow, py::arg("seconds"))
         .def("underflow", &SimulatedRadio::underflow, py::arg("seconds"));
-    bind_block<bench_sink>(module, "bench_sink", "Stands where the USRP sink stands.").def(py::init(&bench_sink::make), py::arg("radio"));
-    bind_block<bench_source>(module, "bench_source", "Stands where the USRP source stands.").def(py::init(&bench_source::make), py::arg("radio"));
+    bind_block<bench_sink>(module, "bench_sink", "Stands where the USRP sink stands.")
+        .def(py::init(&bench_sink::make), py::arg("radio"));
+    bind_block<bench_source>(module, "bench_source", "Stands where the USRP source stands.")
+        .def(py::init(&bench_source::make), py::arg("radio"));
 }
 
 } // namespace rfprint::blocks

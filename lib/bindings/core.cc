@@ -13,7 +13,8 @@ py::dict read_to_dict(const Read& read)
     dict["command"] = classify_command(read.exchange.command_bits).name;
     write_fields(read.channel, dict);
     write_fields(read.reply, dict);
-    payload_fields(read.reply, [&](const char* key, const std::string& value) { dict[key] = value; });
+    payload_fields(read.reply,
+                   [&](const char* key, const std::string& value) { dict[key] = value; });
     if (read.reply.decoded())
         write_fields(read.quality, dict);
     dict["iq"] = to_array(read.window);
@@ -86,10 +87,13 @@ void bind_receiver(py::module_& module, const char* name, const char* doc)
         .def("push", &Bound::push, py::arg("samples"))
         .def("flush", &Bound::flush)
         .def("set_frequency", [](Bound& self, double hz) { self.receiver.set_frequency(hz); })
-        .def_property_readonly("commands", [](Bound& self) { return self.receiver.tally().commands; })
+        .def_property_readonly("commands",
+                               [](Bound& self) { return self.receiver.tally().commands; })
         .def_property_readonly("epcs", [](Bound& self) { return self.receiver.tally().epcs; })
-        .def_property_readonly("failures", [](Bound& self) { return self.receiver.tally().failures; })
-        .def_property_readonly("heard_carrier", [](Bound& self) { return self.receiver.heard_carrier(); });
+        .def_property_readonly("failures",
+                               [](Bound& self) { return self.receiver.tally().failures; })
+        .def_property_readonly("heard_carrier",
+                               [](Bound& self) { return self.receiver.heard_carrier(); });
 }
 
 py::dict read_window(const py::dict& metadata, const Array<Sample>& iq, bool magnitude)

@@ -12,7 +12,8 @@ namespace
 struct PlainReader {
     explicit PlainReader(const py::dict& settings)
         : reader(from_dict<ReaderSettings>(settings, false),
-                 {[this](double hz) { tunings.push_back(hz); }, [this](const TagRead& read) { reads.push_back(read); }})
+                 {[this](double hz) { tunings.push_back(hz); },
+                  [this](const TagRead& read) { reads.push_back(read); }})
     {
     }
 
@@ -45,7 +46,8 @@ py::array_t<Sample> run_loop(PlainReader& plain, sim::Air& air, size_t samples, 
 
 void bind_bench(py::module_& module)
 {
-    py::class_<sim::Air, std::shared_ptr<sim::Air>>(module, "Air", "The simulated bench's radio path.")
+    py::class_<sim::Air, std::shared_ptr<sim::Air>>(module, "Air",
+                                                    "The simulated bench's radio path.")
         .def(py::init<double, uint64_t>(), py::arg("sample_rate"), py::arg("seed"))
         .def("set_scene",
              [](sim::Air& air, const py::dict& conditions, const std::vector<py::dict>& tags) {
@@ -69,9 +71,10 @@ void bind_bench(py::module_& module)
              })
         .def("run", run_loop, py::arg("air"), py::arg("samples"), py::arg("frame") = 128)
         .def("note_gap", [](PlainReader& self) { self.reader.note_gap(); })
-        .def("configure", [](PlainReader& self, const py::dict& settings) {
-            self.reader.configure(from_dict<ReaderSettings>(settings, false));
-        })
+        .def("configure",
+             [](PlainReader& self, const py::dict& settings) {
+                 self.reader.configure(from_dict<ReaderSettings>(settings, false));
+             })
         .def("status", [](PlainReader& self) { return to_dict(self.reader.status()); })
         .def("take_tunings", [](PlainReader& self) { return std::exchange(self.tunings, {}); })
         .def("take_reads", [](PlainReader& self) {

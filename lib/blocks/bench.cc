@@ -54,9 +54,11 @@ public:
     {
     }
 
-    int general_work(int, gr_vector_int& available, gr_vector_const_void_star& inputs, gr_vector_void_star&) override
+    int general_work(int, gr_vector_int& available, gr_vector_const_void_star& inputs,
+                     gr_vector_void_star&) override
     {
-        d_radio->transmit({static_cast<const Sample*>(inputs[0]), static_cast<size_t>(available[0])});
+        d_radio->transmit(
+            {static_cast<const Sample*>(inputs[0]), static_cast<size_t>(available[0])});
         consume_each(available[0]);
         return 0;
     }
@@ -70,13 +72,18 @@ public:
     {
     }
 
-    int general_work(int room, gr_vector_int&, gr_vector_const_void_star&, gr_vector_void_star& outputs) override
+    int general_work(int room, gr_vector_int&, gr_vector_const_void_star&,
+                     gr_vector_void_star& outputs) override
     {
-        const auto [count, first, hz] = d_radio->receive({static_cast<Sample*>(outputs[0]), static_cast<size_t>(room)});
+        const auto [count, first, hz] =
+            d_radio->receive({static_cast<Sample*>(outputs[0]), static_cast<size_t>(room)});
         if (count > 0 && (first != d_expected || hz != d_frequency_hz)) {
             const double rate = d_radio->sample_rate(), seconds = first / rate;
-            const auto tag = [&](const char* key, const pmt::pmt_t& value) { add_item_tag(0, nitems_written(0), symbol(key), value); };
-            tag("rx_time", pmt::make_tuple(pmt::from_uint64(seconds), to_pmt(seconds - std::floor(seconds))));
+            const auto tag = [&](const char* key, const pmt::pmt_t& value) {
+                add_item_tag(0, nitems_written(0), symbol(key), value);
+            };
+            tag("rx_time",
+                pmt::make_tuple(pmt::from_uint64(seconds), to_pmt(seconds - std::floor(seconds))));
             tag("rx_rate", to_pmt(rate));
             tag("rx_freq", to_pmt(d_frequency_hz = hz));
         }
@@ -92,7 +99,8 @@ private:
 } // namespace
 
 SimulatedRadio::SimulatedRadio(std::shared_ptr<sim::Air> air, double transport_s, bool real_time)
-    : d_air(std::move(air)), d_transport(std::clamp(transport_s, 0.0, 1.0) * sample_rate()), d_real_time(real_time)
+    : d_air(std::move(air)), d_transport(std::clamp(transport_s, 0.0, 1.0) * sample_rate()),
+      d_real_time(real_time)
 {
 }
 
@@ -123,7 +131,8 @@ SimulatedRadio::Reception SimulatedRadio::receive(std::span<Sample> samples)
     const size_t count = std::min(samples.size(), d_queue.size() - d_transport);
     d_air->process(Samples(d_queue).first(count), samples);
     d_queue.erase(d_queue.begin(), d_queue.begin() + count);
-    d_next_due = std::max(d_next_due, std::chrono::steady_clock::now() - 20ms) + std::chrono::nanoseconds(std::llround(1e9 * count / sample_rate()));
+    d_next_due = std::max(d_next_due, std::chrono::steady_clock::now() - 20ms) +
+                 std::chrono::nanoseconds(std::llround(1e9 * count / sample_rate()));
     d_clock += count;
     return {count, d_clock - static_cast<int64_t>(count), d_frequency_hz};
 }

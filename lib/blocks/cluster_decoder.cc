@@ -18,11 +18,14 @@ private:
     {
         const auto exchange = metadata.read<Exchange>();
         validate(exchange);
-        const Reply reply = d_decoder.decode(exchange, metadata.read<Channel>(), elements<float>(vector));
+        const Reply reply =
+            d_decoder.decode(exchange, metadata.read<Channel>(), elements<float>(vector));
         if (reply.type == reply_type::none)
             return;
         metadata.write(reply);
-        payload_fields(reply, [&](const char* key, const std::string& text) { metadata.set(key, text_to_pmt(text)); });
+        payload_fields(reply, [&](const char* key, const std::string& text) {
+            metadata.set(key, text_to_pmt(text));
+        });
         (reply.decoded() ? d_ok : d_fail).send(metadata.with(vector));
     }
 

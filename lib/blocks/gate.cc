@@ -24,7 +24,9 @@ class gate_impl : public gate
 public:
     explicit gate_impl(double sample_rate)
         : gr::block("gate", gr::io_signature::make(1, 1, sizeof(Sample)), no_streams()),
-          d_rate(sample_rate), d_tags(sample_rate), d_gate(sample_rate, [this](const Exchange& exchange, Samples window) { send(exchange, window); })
+          d_rate(sample_rate), d_tags(sample_rate),
+          d_gate(sample_rate,
+                 [this](const Exchange& exchange, Samples window) { send(exchange, window); })
     {
         set_history(unread_history + 1);
     }
@@ -43,10 +45,13 @@ public:
         const bool last = reader->done() && reader->items_available() == available[0];
         const size_t count = available[0] - unread_history - !last;
         const Samples samples(static_cast<const Sample*>(inputs[0]) + unread_history, count);
-        d_host_time_s = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+        d_host_time_s =
+            std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
+                .count();
         d_newest_s = (nitems_read(0) + reader->items_available() - unread_history) / d_rate;
-        d_tags.walk(*this, samples, [&](Samples run) { d_gate.push(run); }, [&] { d_gate.flush(); },
-                    [&](double hz) { d_gate.set_frequency(hz); });
+        d_tags.walk(
+            *this, samples, [&](Samples run) { d_gate.push(run); }, [&] { d_gate.flush(); },
+            [&](double hz) { d_gate.set_frequency(hz); });
         if (last)
             d_gate.flush();
         consume_each(count);

@@ -34,7 +34,8 @@ void Outlet::send(const pmt::pmt_t& message)
         if (subscriber->empty_handled_p(port))
             continue;
         // Boost's sleep is the one that stopping the flowgraph interrupts.
-        for (int waited = 0; waited < patience_ms && subscriber->nmsgs(port) > longest_queue; ++waited)
+        for (int waited = 0; waited < patience_ms && subscriber->nmsgs(port) > longest_queue;
+             ++waited)
             boost::this_thread::sleep(boost::posix_time::milliseconds(1));
     }
 }

@@ -22,10 +22,12 @@ public:
 
     /// Hands over the block's next input samples in runs, with what happened between them.
     template <class OnSamples, class OnGap, class OnFrequency>
-    void walk(gr::block& block, Samples samples, OnSamples&& on_samples, OnGap&& on_gap, OnFrequency&& on_frequency)
+    void walk(gr::block& block, Samples samples, OnSamples&& on_samples, OnGap&& on_gap,
+              OnFrequency&& on_frequency)
     {
         const uint64_t first = block.nitems_read(0);
-        block.detail()->get_tags_in_range(d_tags, 0, first, first + samples.size(), block.unique_id());
+        block.detail()->get_tags_in_range(d_tags, 0, first, first + samples.size(),
+                                          block.unique_id());
         size_t done = 0;
         for (const gr::tag_t& tag : d_tags) {
             const bool gap = tag.key == symbol("rx_time") && time_jumps(tag);
@@ -47,7 +49,9 @@ private:
         const pmt::pmt_t whole = pmt::tuple_ref(tag.value, 0), part = pmt::tuple_ref(tag.value, 1);
         if (!pmt::is_uint64(whole) || !pmt::is_real(part))
             return false;
-        const long double origin = pmt::to_uint64(whole) + (pmt::to_double(part) - static_cast<long double>(tag.offset) / d_rate);
+        const long double origin =
+            pmt::to_uint64(whole) +
+            (pmt::to_double(part) - static_cast<long double>(tag.offset) / d_rate);
         const bool jumps = d_origin && std::abs(origin - *d_origin) * d_rate > 2;
         d_origin = origin;
         return jumps;

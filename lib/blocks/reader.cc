@@ -16,9 +16,11 @@ class reader_impl : public reader
 {
 public:
     explicit reader_impl(const ReaderSettings& settings)
-        : gr::block("reader", gr::io_signature::make(1, 1, sizeof(Sample)), gr::io_signature::make(1, 1, sizeof(Sample))),
+        : gr::block("reader", gr::io_signature::make(1, 1, sizeof(Sample)),
+                    gr::io_signature::make(1, 1, sizeof(Sample))),
           d_status_period(settings.sample_rate), d_tags(settings.sample_rate),
-          d_reader(settings, {[this](double hz) { send_tune(hz); }, [this](const TagRead& read) { send_read(read); }})
+          d_reader(settings, {[this](double hz) { send_tune(hz); },
+                              [this](const TagRead& read) { send_read(read); }})
     {
         // These ports never wait for a subscriber: the radio would run dry.
         for (const char* port : {"command", "reads", "status"})
@@ -59,7 +61,8 @@ public:
         required[0] = d_transmit.empty() && nitems_written(0) > 0;
     }
 
-    int general_work(int room, gr_vector_int& available, gr_vector_const_void_star& inputs, gr_vector_void_star& outputs) override
+    int general_work(int room, gr_vector_int& available, gr_vector_const_void_star& inputs,
+                     gr_vector_void_star& outputs) override
     {
         Sample* out = static_cast<Sample*>(outputs[0]);
         if (d_ended)
@@ -85,8 +88,11 @@ private:
     void receive(Samples samples)
     {
         const std::lock_guard lock(d_mutex);
-        d_tags.walk(*this, samples, [&](Samples run) { d_reader.process(run, d_transmit); }, [&] { d_reader.note_gap(); }, [](double) {});
-        if ((nitems_read(0) + samples.size()) / d_status_period != nitems_read(0) / d_status_period) {
+        d_tags.walk(
+            *this, samples, [&](Samples run) { d_reader.process(run, d_transmit); },
+            [&] { d_reader.note_gap(); }, [](double) {});
+        if ((nitems_read(0) + samples.size()) / d_status_period !=
+            nitems_read(0) / d_status_period) {
             Metadata status;
             status.write(d_reader.status());
             message_port_pub(symbol("status"), status.dict());
@@ -97,8 +103,10 @@ private:
     void send_tune(double hz)
     {
         // A retune by message does not tag the stream unless that is asked for too.
-        for (const auto& [key, value] : {std::pair("freq", to_pmt(hz)), std::pair("tag", pmt::PMT_T)})
-            message_port_pub(symbol("command"), pmt::dict_add(pmt::make_dict(), symbol(key), value));
+        for (const auto& [key, value] :
+             {std::pair("freq", to_pmt(hz)), std::pair("tag", pmt::PMT_T)})
+            message_port_pub(symbol("command"),
+                             pmt::dict_add(pmt::make_dict(), symbol(key), value));
     }
 
     void send_read(const TagRead& read)

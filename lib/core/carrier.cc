@@ -24,7 +24,8 @@ void rotate(Samples samples, double turn, std::span<Sample> result)
 
 Sample mean(Samples samples)
 {
-    return std::accumulate(samples.begin(), samples.end(), Sample()) / static_cast<float>(samples.size());
+    return std::accumulate(samples.begin(), samples.end(), Sample()) /
+           static_cast<float>(samples.size());
 }
 
 } // namespace
@@ -39,7 +40,9 @@ CarrierTrack::CarrierTrack(std::span<const Sample> blocks, size_t block, size_t 
     sum_blocks(blocks.data(), blocks_per_segment, sums);
     Sample knot = sums[0] * per_sample;
     for (size_t k = 0; k < last; ++k) {
-        const Sample next = (k + 1 == last ? sums[last] : (sums[k] + sums[k + 2]) * 0.25f + sums[k + 1] * 0.5f) * per_sample;
+        const Sample next =
+            (k + 1 == last ? sums[last] : (sums[k] + sums[k + 2]) * 0.25f + sums[k + 1] * 0.5f) *
+            per_sample;
         const size_t from = k == 0 ? 0 : k * segment + segment / 2;
         const Sample slope = (next - knot) * per_sample;
         const float past_knot = from - (k * segment + (segment - 1) / 2.0);
@@ -63,7 +66,8 @@ void stop_carrier(Samples window, std::span<const Sample> blocks, size_t block, 
 {
     result.assign(window.begin(), window.end());
     // Over whole turns, the carrier, the offset and the image are orthogonal.
-    const double step = turn * block, turns = std::abs(step) * blocks.size() / (2 * std::numbers::pi);
+    const double step = turn * block,
+                 turns = std::abs(step) * blocks.size() / (2 * std::numbers::pi);
     if (turns >= 1 && std::abs(step) < 1.5) {
         const size_t count = std::lround(blocks.size() * std::floor(turns) / turns);
         std::vector<Sample> rest(count), turned(count);
@@ -91,7 +95,8 @@ void blank_spikes(const CarrierTrack& carrier, std::span<Sample> window)
     std::vector<float> spreads(lines.size() + 2);
     for (size_t k = 0; k < lines.size(); ++k)
         for (size_t i = lines[k].from; i < lines[k].to; ++i)
-            spreads[k + 1] += std::sqrt(power(window[i] - at(lines[k], i))) / (lines[k].to - lines[k].from);
+            spreads[k + 1] +=
+                std::sqrt(power(window[i] - at(lines[k], i))) / (lines[k].to - lines[k].from);
     for (size_t k = 0; k < lines.size() && lines.size() > 1; ++k) {
         const float limit = square(4 * std::max(spreads[k], spreads[k + 2]));
         for (size_t i = lines[k].from; i < lines[k].to; ++i)

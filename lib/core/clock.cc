@@ -35,8 +35,9 @@ RFPRINT_INLINE Cell measure(Lookup&& integral, double start, double chip, int ch
 
 } // namespace
 
-RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& code, const Preamble& preamble,
-                   double noise_power, int typical_cells, int most_cells)
+RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& code,
+                                      const Preamble& preamble, double noise_power,
+                                      int typical_cells, int most_cells)
 {
     const int chips = code.chips_per_cell();
     const auto known = code.preamble_cells();
@@ -51,7 +52,8 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
     // Inner edges always count, and each outer one half the time.
     const double samples_per_quadrature = chips * chip / (level * (2 * chips - 1));
     const double cell_snr = square(level) / (1.5 * std::max(noise_power, 1e-30) * chips * chip);
-    const double noise = square(samples_per_quadrature * level) / std::clamp(cell_snr, lowest_cell_snr, highest_cell_snr);
+    const double noise = square(samples_per_quadrature * level) /
+                         std::clamp(cell_snr, lowest_cell_snr, highest_cell_snr);
     const double wander = square(0.08 * chip / typical_cells);
     const float soft_gain = 2.5f / level, missing_level = 0.55f * level;
     const double shortest = 0.85 * chip, longest = 1.15 * chip, size = integral.size();
@@ -63,7 +65,8 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
     for (; k < most_cells && missing < missing_cells * level; ++k) {
         if (start < 0 || start + chips * chip > size)
             break;
-        const Cell cell = measure([&](double at) { return integral.inside(at); }, start, chip, chips);
+        const Cell cell =
+            measure([&](double at) { return integral.inside(at); }, start, chip, chips);
         const float sign = k < std::ssize(known)
                                ? known[k] * polarity
                                : std::min(std::max(cell.value * soft_gain, -1.0f), 1.0f);
@@ -104,7 +107,8 @@ Track refine_clock(const Integral& integral, const Track& track, std::span<const
 
     const int degree = std::min(3 + cells / 50, 9);
     std::vector<double> weights(cells + 1, 1.0);
-    std::vector<double> starts = smooth_trend(std::span(track.starts).first(cells + 1), weights, degree);
+    std::vector<double> starts =
+        smooth_trend(std::span(track.starts).first(cells + 1), weights, degree);
     const double samples_per_area = track.polarity / (2 * amplitude);
     for (int round = 0; round < 2; ++round) {
         std::vector<double> seen(cells + 1);

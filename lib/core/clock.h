@@ -12,7 +12,7 @@ struct Track {
     std::vector<double> starts;     ///< of each cell, and the end of the last
     std::vector<float> values;      ///< matched-filter output, positive for a cell that starts high
     std::vector<float> quadratures; ///< the same a quarter cycle late: timing error and noise
-    bool ran_out = false; ///< the window ended while the tag was still sending
+    bool ran_out = false;           ///< the window ended while the tag was still sending
 
     int cells() const { return values.size(); }
     /// The mean over the first `cells` cells.

@@ -20,7 +20,8 @@ bool second_tag(const Reading& reading, const Channel& channel)
     const double floor = above_noise * channel.quiet_power;
     const double misfit_of_one_tag = 0.05 + 0.15 / square(reading.chip());
     return (misfit(reading) > misfit_of_one_tag && reading.scatter_power() > floor) ||
-           (channel.off_axis_power > 0.03 * channel.on_axis_power && channel.off_axis_power > floor);
+           (channel.off_axis_power > 0.03 * channel.on_axis_power &&
+            channel.off_axis_power > floor);
 }
 
 void describe(const Exchange& exchange, size_t window_size, Finding& finding, Reply& reply)
@@ -121,7 +122,8 @@ private:
             return reason::undersampled;
         if (exchange.clipped)
             return reason::clipping;
-        const bool active = finding.faint || channel.on_axis_power > above_noise * channel.quiet_power;
+        const bool active =
+            finding.faint || channel.on_axis_power > above_noise * channel.quiet_power;
         if (cut_short(exchange, window_size, finding)) {
             if (exchange.closed_by == closed_by::carrier_off)
                 return reason::no_carrier;
@@ -134,11 +136,12 @@ private:
             return reason::interrupted;
         if (kind == ReplyKind::rn16 && active)
             return channel.on_axis_power > 3 * above_noise * channel.quiet_power ? reason::collision
-                                                                                  : reason::too_weak;
+                                                                                 : reason::too_weak;
         if (active)
             return reason::bad_crc;
-        const bool late = kind == ReplyKind::epc && d_rn16_end_s > 0 && d_link.known() &&
-                          exchange.command_start_s - d_rn16_end_s > longest_t2_cycles / d_link.blf_hz;
+        const bool late =
+            kind == ReplyKind::epc && d_rn16_end_s > 0 && d_link.known() &&
+            exchange.command_start_s - d_rn16_end_s > longest_t2_cycles / d_link.blf_hz;
         return late ? reason::late_ack : reason::no_reply;
     }
 
@@ -150,7 +153,9 @@ private:
             const Reading& reading = finding.reading;
             const bool has_pc = classify_command(exchange.command_bits).reply == ReplyKind::epc;
             const int bits = has_pc ? announced_length(reading.bits) : reading.bits.size();
-            return reading.track.ran_out && reading.start() + reading.chip() * reading.track.code->chips_for(bits) > window_size;
+            return reading.track.ran_out &&
+                   reading.start() + reading.chip() * reading.track.code->chips_for(bits) >
+                       window_size;
         }
         const int bits = link.preamble_bits() + reply_lengths(exchange.command_bits).front() + 1;
         return exchange.position_at(exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) +
@@ -167,12 +172,14 @@ private:
 Decoder::Decoder(Effort effort) : d_impl(std::make_unique<Impl>(effort)) {}
 Decoder::~Decoder() = default;
 
-Reply Decoder::decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+Reply Decoder::decode(const Exchange& exchange, const Channel& channel,
+                      std::span<const float> baseband)
 {
     return d_impl->decode(exchange, channel, baseband);
 }
 
-std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits)
+std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel,
+                                        std::span<const float> baseband, int bits)
 {
     return d_impl->search().glimpse(exchange, channel, baseband, bits);
 }

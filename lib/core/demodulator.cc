@@ -78,25 +78,30 @@ RFPRINT_VECTORISED Sample split_power(std::span<const Sample> band, Sample axis)
 }
 
 /// Returns the ratio of the result's peak power to its mean.
-RFPRINT_VECTORISED float project(Samples window, const CarrierTrack& carrier, Sample axis, float* baseband)
+RFPRINT_VECTORISED float project(Samples window, const CarrierTrack& carrier, Sample axis,
+                                 float* baseband)
 {
     Float8 peak{}, energy{};
     for (const auto& [from, to, start, slope, heading] : carrier.lines()) {
         const Sample along = times_conjugate(axis, std::conj(heading)) * (1 / carrier.level());
         const float c = along.real(), s = along.imag();
-        const float level = times_conjugate(start, along).real(), rise = times_conjugate(slope, along).real();
+        const float level = times_conjugate(start, along).real(),
+                    rise = times_conjugate(slope, along).real();
         const Float8 weights{c, s, c, s, c, s, c, s};
         Float8 ramp = level + rise * Float8{0, 1, 2, 3, 4, 5, 6, 7};
         const Sample* samples = window.data();
         size_t i = from;
         for (const size_t end = to; i + 8 <= end; i += 8, ramp += 8 * rise) {
-            const Float8 values = pair_sums(load<Float8>(samples + i) * weights, load<Float8>(samples + i + 4) * weights) - ramp;
+            const Float8 values = pair_sums(load<Float8>(samples + i) * weights,
+                                            load<Float8>(samples + i + 4) * weights) -
+                                  ramp;
             store(baseband + i, values);
             peak = peak > square(values) ? peak : square(values);
             energy += square(values);
         }
         for (; i < to; ++i)
-            baseband[i] = samples[i].real() * c + samples[i].imag() * s - (level + rise * (i - from));
+            baseband[i] =
+                samples[i].real() * c + samples[i].imag() * s - (level + rise * (i - from));
     }
     float highest = 0;
     for (int lane = 0; lane < 8; ++lane)
@@ -106,8 +111,8 @@ RFPRINT_VECTORISED float project(Samples window, const CarrierTrack& carrier, Sa
 
 /// One chip less the next, every half chip, in the carrier's frame. White noise of variance 1 per
 /// sample comes out with variance 1.
-RFPRINT_VECTORISED void band_pass(std::span<const Sample> blocks, size_t block, const CarrierTrack& carrier,
-               std::vector<Sample>& band)
+RFPRINT_VECTORISED void band_pass(std::span<const Sample> blocks, size_t block,
+                                  const CarrierTrack& carrier, std::vector<Sample>& band)
 {
     band.resize(blocks.size() - 3);
     const float scale = 1 / (carrier.level() * std::sqrt(4.0f * block));
@@ -118,12 +123,15 @@ RFPRINT_VECTORISED void band_pass(std::span<const Sample> blocks, size_t block, 
         const float a = ramp.real(), b = ramp.imag(), c = turn.real(), s = turn.imag();
         for (; k + 4 <= end; k += 4) {
             const Float8 z = (load<Float8>(&blocks[k]) + load<Float8>(&blocks[k + 1])) -
-                             (load<Float8>(&blocks[k + 2]) + load<Float8>(&blocks[k + 3])) + Float8{a, b, a, b, a, b, a, b};
+                             (load<Float8>(&blocks[k + 2]) + load<Float8>(&blocks[k + 3])) +
+                             Float8{a, b, a, b, a, b, a, b};
             store(reinterpret_cast<float*>(&band[k]),
-                  z * c + __builtin_shuffle(z, Int8{1, 0, 3, 2, 5, 4, 7, 6}) * Float8{s, -s, s, -s, s, -s, s, -s});
+                  z * c + __builtin_shuffle(z, Int8{1, 0, 3, 2, 5, 4, 7, 6}) *
+                              Float8{s, -s, s, -s, s, -s, s, -s});
         }
         for (; k < end; ++k)
-            band[k] = times_conjugate((blocks[k] + blocks[k + 1]) - (blocks[k + 2] + blocks[k + 3]) + ramp, turn);
+            band[k] = times_conjugate(
+                (blocks[k] + blocks[k + 1]) - (blocks[k + 2] + blocks[k + 3]) + ramp, turn);
     }
 }
 
@@ -177,8 +185,11 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
     size_t block = block_for(chip);
     const CarrierTrack carrier(d_blocks, block, blocks_per_segment(chip), window.size());
     // Before the first command, a carrier that is still coming on has no tag behind it.
-    const auto is_off = [&](const CarrierTrack::Line& line) { return power(line.start) < 0.1f * square(carrier.level()); };
-    const bool powering_up = exchange.command_bits.empty() && std::ranges::any_of(carrier.lines(), is_off);
+    const auto is_off = [&](const CarrierTrack::Line& line) {
+        return power(line.start) < 0.1f * square(carrier.level());
+    };
+    const bool powering_up =
+        exchange.command_bits.empty() && std::ranges::any_of(carrier.lines(), is_off);
     if (!std::isnormal(carrier.level()) || carrier.level() < 0 || powering_up)
         return blank(baseband);
 
@@ -203,14 +214,22 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
     }
 
     const Link link = exchange.link.known() ? exchange.link : Link{fastest_blf_hz};
-    const double earliest_reply_s = exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) * (0.9 - link.clock_tolerance());
-    const size_t quiet = std::clamp<double>(exchange.position_at(earliest_reply_s), 0, window.size());
+    const double earliest_reply_s = exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) *
+                                                                 (0.9 - link.clock_tolerance());
+    const size_t quiet =
+        std::clamp<double>(exchange.position_at(earliest_reply_s), 0, window.size());
     const size_t probe = std::min<size_t>(quiet, 96);
     const Sample whole = split_power(d_band, axis);
-    const Sample before = split_power(std::span(d_band).first(std::max<size_t>(quiet / block, 3) - 3), axis);
-    return {carrier.level(), 0, std::arg(axis) + std::arg(carrier.lines().front().start), whole.real(), whole.imag(),
-            std::max<double>({before.real(), before.imag(),
-                              white_noise_power(window.subspan(quiet - probe, probe), carrier.level())})};
+    const Sample before =
+        split_power(std::span(d_band).first(std::max<size_t>(quiet / block, 3) - 3), axis);
+    return {carrier.level(),
+            0,
+            std::arg(axis) + std::arg(carrier.lines().front().start),
+            whole.real(),
+            whole.imag(),
+            std::max<double>(
+                {before.real(), before.imag(),
+                 white_noise_power(window.subspan(quiet - probe, probe), carrier.level())})};
 }
 
 } // namespace rfprint

@@ -51,7 +51,8 @@ bool hits_a_rail(Samples carrier)
             hits += std::abs(part(sample)) == rail;
         return rail > 0 && hits >= 4 && 2 * hits > carrier.size();
     };
-    return in([](Sample sample) { return sample.real(); }) || in([](Sample sample) { return sample.imag(); });
+    return in([](Sample sample) { return sample.real(); }) ||
+           in([](Sample sample) { return sample.imag(); });
 }
 
 } // namespace
@@ -61,7 +62,8 @@ class Gate::Impl
 public:
     Impl(double sample_rate, Handler handler, CommandHandler on_command)
         : d_rate(sample_rate), d_block(std::max<size_t>(1, sample_rate * 1e-6)),
-          d_slicer(sample_rate / d_block), d_handler(std::move(handler)), d_on_command(std::move(on_command))
+          d_slicer(sample_rate / d_block), d_handler(std::move(handler)),
+          d_on_command(std::move(on_command))
     {
         restart();
     }
@@ -85,7 +87,9 @@ public:
     Samples open_window(int64_t start, int64_t end)
     {
         end = std::min(end, offset_of(d_size));
-        return d_open && d_open->start_offset == start && end > start ? finite_samples(start, end, d_mended) : Samples();
+        return d_open && d_open->start_offset == start && end > start
+                   ? finite_samples(start, end, d_mended)
+                   : Samples();
     }
 
     void set_frequency(double hz) { d_frequency = hz; }
@@ -141,12 +145,16 @@ private:
         if (from >= d_last_not_finite)
             return samples;
         copy.resize(samples.size());
-        std::replace_copy_if(samples.begin(), samples.end(), copy.begin(),
-                             [](Sample sample) { return !std::isfinite(std::norm(sample)); }, Sample());
+        std::replace_copy_if(
+            samples.begin(), samples.end(), copy.begin(),
+            [](Sample sample) { return !std::isfinite(std::norm(sample)); }, Sample());
         return copy;
     }
 
-    int64_t offset_of(double position) const { return d_origin + d_dropped * d_block + std::llround(position * d_block); }
+    int64_t offset_of(double position) const
+    {
+        return d_origin + d_dropped * d_block + std::llround(position * d_block);
+    }
     double seconds(double length) const { return length * d_block / d_rate; }
 
     void scan(bool final)
@@ -192,7 +200,8 @@ private:
         d_heard_carrier = true;
         d_link = query_link(command.bits, seconds(command.trcal)).value_or(d_link);
         const int64_t start = offset_of(command.start);
-        d_noisy_delimiter = is_noisy(d_history.get(start + std::lround(3e-6 * d_rate), start + std::lround(10e-6 * d_rate)));
+        d_noisy_delimiter = is_noisy(
+            d_history.get(start + std::lround(3e-6 * d_rate), start + std::lround(10e-6 * d_rate)));
         const double first_s = offset_of(0) / d_rate;
         open({d_rate, offset_of(command.end + 0.35 * command.rtcal), std::move(command.bits),
               first_s + seconds(command.start), first_s + seconds(command.end),
@@ -217,10 +226,12 @@ private:
         const int64_t length = std::min(end, d_deadline) - exchange.start_offset;
         Samples window;
         if (length > 0)
-            window = finite_samples(exchange.start_offset, exchange.start_offset + length, d_mended);
+            window =
+                finite_samples(exchange.start_offset, exchange.start_offset + length, d_mended);
         if (exchange.command_bits.empty() && window.empty())
             return;
-        exchange.clipped = d_noisy_delimiter && hits_a_rail(window.first(std::min<size_t>(window.size(), 32)));
+        exchange.clipped =
+            d_noisy_delimiter && hits_a_rail(window.first(std::min<size_t>(window.size(), 32)));
         d_handler(exchange, window);
     }
 

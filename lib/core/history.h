@@ -29,7 +29,8 @@ public:
         if (is_lent(from))
             return d_lent.subspan(from - d_lent_from, to - from);
         copy_until(to);
-        return {reinterpret_cast<const Sample*>(d_kept.data()) + (from - d_kept_from), static_cast<size_t>(to - from)};
+        return {reinterpret_cast<const Sample*>(d_kept.data()) + (from - d_kept_from),
+                static_cast<size_t>(to - from)};
     }
 
     void keep_from(int64_t from)
@@ -49,7 +50,8 @@ private:
         const int64_t have = d_kept_from + d_kept.size() / 2;
         const float* parts = reinterpret_cast<const float*>(d_lent.data());
         if (to > have)
-            d_kept.insert(d_kept.end(), parts + 2 * (have - d_lent_from), parts + 2 * (to - d_lent_from));
+            d_kept.insert(d_kept.end(), parts + 2 * (have - d_lent_from),
+                          parts + 2 * (to - d_lent_from));
     }
 
     std::vector<float> d_kept; ///< as floats, which a vector copies with memmove

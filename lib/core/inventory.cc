@@ -43,7 +43,13 @@ Bits select_command(const std::string& epc_prefix)
 {
     // Asserts SL where the EPC bank matches from bit 20h on, and deasserts it elsewhere.
     const Bits mask = from_hex(epc_prefix);
-    Bits bits = pack({{0b1010, 4}, {0b100, 3}, {0, 3}, {0b01, 2}, {0x20, 8}, {static_cast<uint32_t>(mask.size()), 8}}, mask);
+    Bits bits = pack({{0b1010, 4},
+                      {0b100, 3},
+                      {0, 3},
+                      {0b01, 2},
+                      {0x20, 8},
+                      {static_cast<uint32_t>(mask.size()), 8}},
+                     mask);
     bits.push_back(0);
     return with_crc16(bits);
 }
@@ -65,7 +71,8 @@ Bits req_rn_command(BitView rn16)
 
 Bits read_tid_command(int words, BitView handle)
 {
-    return with_crc16(pack({{0xC2, 8}, {0b10, 2}, {0, 8}, {static_cast<uint32_t>(words), 8}}, handle));
+    return with_crc16(
+        pack({{0xC2, 8}, {0b10, 2}, {0, 8}, {static_cast<uint32_t>(words), 8}}, handle));
 }
 
 Bits Inventory::open_slot(const ReaderSettings& settings)

@@ -14,12 +14,15 @@ namespace
 template <size_t block>
 RFPRINT_INLINE Float8 powers(const Sample* samples)
 {
-    const auto four = [&](int k) __attribute__((always_inline)) { return load<Float8>(samples + 4 * k); };
+    const auto four = [&](int k)
+                          __attribute__((always_inline)) { return load<Float8>(samples + 4 * k); };
     if constexpr (block == 1)
         return pair_sums(square(four(0)), square(four(1)));
     constexpr Int8 firsts{0, 1, 8, 9, 4, 5, 12, 13}, seconds{2, 3, 10, 11, 6, 7, 14, 15};
-    const Float8 a = square(__builtin_shuffle(four(0), four(1), firsts) + __builtin_shuffle(four(0), four(1), seconds));
-    const Float8 b = square(__builtin_shuffle(four(2), four(3), firsts) + __builtin_shuffle(four(2), four(3), seconds));
+    const Float8 a = square(__builtin_shuffle(four(0), four(1), firsts) +
+                            __builtin_shuffle(four(0), four(1), seconds));
+    const Float8 b = square(__builtin_shuffle(four(2), four(3), firsts) +
+                            __builtin_shuffle(four(2), four(3), seconds));
     const Float8 sums = __builtin_shuffle(a, b, Int8{0, 2, 8, 10, 4, 6, 12, 14}) +
                         __builtin_shuffle(a, b, Int8{1, 3, 9, 11, 5, 7, 13, 15});
     return __builtin_shuffle(sums, Int8{0, 4, 1, 5, 2, 6, 3, 7});
@@ -40,7 +43,8 @@ RFPRINT_INLINE bool envelope_of(const Sample* samples, float* envelope, size_t c
     for (; k + 8 <= count; k += 8) {
         // A mapped file comes straight from memory, whose latency would set the pace.
         for (size_t line = 0; line < block; ++line)
-            __builtin_prefetch(reinterpret_cast<const char*>(samples + k * block) + 4096 + 64 * line);
+            __builtin_prefetch(reinterpret_cast<const char*>(samples + k * block) + 4096 +
+                               64 * line);
         eight(samples + k * block, envelope + k);
     }
     // The last few go the same way, so that rounding does not depend on where a stream is cut.
@@ -80,7 +84,8 @@ RFPRINT_VECTORISED void sum_blocks(const Sample* samples, size_t block, std::spa
         Float4 pairs{};
         for (size_t i = 0; i + 2 <= block; i += 2)
             pairs += load<Float4>(samples + i);
-        sum = Sample(pairs[0] + pairs[2], pairs[1] + pairs[3]) + (block % 2 ? samples[block - 1] : 0);
+        sum =
+            Sample(pairs[0] + pairs[2], pairs[1] + pairs[3]) + (block % 2 ? samples[block - 1] : 0);
         samples += block;
     }
 }
@@ -109,7 +114,8 @@ RFPRINT_VECTORISED void running_sum(std::span<const float> values, float* sums)
     size_t i = 0;
     for (; i + 8 <= values.size(); i += 8) {
         Float8 lanes = load<Float8>(&values[i]);
-        lanes += reinterpret_cast<Float8>(__builtin_shuffle(reinterpret_cast<Int8>(lanes), Int8{}, Int8{11, 0, 1, 2, 15, 4, 5, 6}));
+        lanes += reinterpret_cast<Float8>(__builtin_shuffle(reinterpret_cast<Int8>(lanes), Int8{},
+                                                            Int8{11, 0, 1, 2, 15, 4, 5, 6}));
         lanes += __builtin_shuffle(lanes, zero, Int8{8, 9, 0, 1, 12, 13, 4, 5});
         lanes += __builtin_shuffle(lanes, zero, Int8{8, 9, 10, 11, 3, 3, 3, 3});
         store(sums + i, lanes + carry);

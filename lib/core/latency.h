@@ -12,7 +12,10 @@ namespace rfprint
 class LatencyControl
 {
 public:
-    explicit LatencyControl(double target) : d_wanted(target), d_target(target), d_latency(target), d_owed(std::lround(target)) {}
+    explicit LatencyControl(double target)
+        : d_wanted(target), d_target(target), d_latency(target), d_owed(std::lround(target))
+    {
+    }
 
     double latency() const { return d_latency; }
     long corrections() const { return d_corrections; }

@@ -19,7 +19,10 @@ struct MillerState {
     int index() const { return bit << 1 | (sign > 0); }
     /// The phase flips between two zeros, and in the middle of a one.
     int first_half(int next) const { return bit == 0 && next == 0 ? -sign : sign; }
-    MillerState after(int next) const { return {next, next ? -first_half(next) : first_half(next)}; }
+    MillerState after(int next) const
+    {
+        return {next, next ? -first_half(next) : first_half(next)};
+    }
 };
 
 constexpr MillerState after_miller_preamble{1, 1};

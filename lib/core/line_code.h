@@ -8,14 +8,14 @@ namespace rfprint
 
 /// A way to leave the likeliest bit sequence and rejoin it.
 struct Detour {
-    float cost; ///< loss of correlation, in units of the cell values
+    float cost;      ///< loss of correlation, in units of the cell values
     int first, last; ///< detours whose spans are apart can be taken together
     std::vector<int> flipped_bits;
 };
 
 struct Decision {
     Bits bits;
-    std::vector<float> margins; ///< the cost of every detour
+    std::vector<float> margins;   ///< the cost of every detour
     std::vector<Detour> cheapest; ///< in order of cost
 };
 

@@ -14,7 +14,7 @@ namespace
 
 constexpr float dip_ratio = 0.85f; // so commands as shallow as 20 % are heard
 constexpr float carrier_off_ratio = 0.3f;
-constexpr double carrier_off_us = 50; // no tag holds one state this long
+constexpr double carrier_off_us = 50;         // no tag holds one state this long
 constexpr size_t longest_command_bits = 4200; // BlockWrite of 255 words
 
 float mean(std::span<const float> values)
@@ -170,7 +170,9 @@ RFPRINT_VECTORISED static size_t skip_steady(std::span<const float> envelope, si
 
 size_t PieSlicer::find_dip(std::span<const float> envelope, size_t from) const
 {
-    const auto pair = [&](size_t at) { return std::accumulate(&envelope[at], &envelope[at] + 2 * d_stride, 0.0f); };
+    const auto pair = [&](size_t at) {
+        return std::accumulate(&envelope[at], &envelope[at] + 2 * d_stride, 0.0f);
+    };
     for (int exact = 0; can_examine(from, envelope.size()); from += d_stride) {
         if (d_stride == 4 && exact++ % 8 == 0)
             if (from = skip_steady(envelope, from); !can_examine(from, envelope.size()))
@@ -215,10 +217,12 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
     // A strong tag that is still answering lifts the level before the command.
     const int reach = contrast < 16 ? std::min<int>(2 * d_per_us, 2) : 0;
     const float floor = *std::min_element(before.begin(), before.end());
-    const Setting settings[] = {{0, high}, {reach / 2, high}, {reach, high}, {0, std::max(floor, (low + high) / 2)}};
+    const Setting settings[] = {
+        {0, high}, {reach / 2, high}, {reach, high}, {0, std::max(floor, (low + high) / 2)}};
     Dip best;
     for (const Setting& setting : settings) {
-        if (&setting != settings && setting.reach == (&setting - 1)->reach && setting.high == (&setting - 1)->high)
+        if (&setting != settings && setting.reach == (&setting - 1)->reach &&
+            setting.high == (&setting - 1)->high)
             continue;
         const size_t from = position - 2 * d_stride;
         EdgeReader edges(envelope, from, low, setting.high, setting.reach);

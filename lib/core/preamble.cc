@@ -40,7 +40,8 @@ RFPRINT_VECTORISED float correlate(const float* integral, std::span<const Edge> 
             const float* at = integral + whole + from;
             const float late = edge.weight * static_cast<float>(position - whole);
             for (int k = 0; k < vectors; ++k)
-                sums[k] += (edge.weight - late) * load<Float8>(at + 8 * k) + late * load<Float8>(at + 8 * k + 1);
+                sums[k] += (edge.weight - late) * load<Float8>(at + 8 * k) +
+                           late * load<Float8>(at + 8 * k + 1);
         }
         std::memcpy(out + from, &sums, sizeof(float) * std::min(count - from, 8 * vectors));
     };
@@ -58,19 +59,23 @@ RFPRINT_VECTORISED float correlate(const float* integral, std::span<const Edge> 
 
 /// The clocks, as fractions off the nominal one, that best fit the plain subcarrier at the start
 /// of a reply. Trying only these saves most of the search for a long preamble.
-std::vector<double> likely_tones(const Integral& integral, const SearchArea& area, int chips, size_t count)
+std::vector<double> likely_tones(const Integral& integral, const SearchArea& area, int chips,
+                                 size_t count)
 {
     std::vector<int8_t> tone(chips);
     for (int k = 0; k < chips; ++k)
         tone[k] = k % 2 ? -1 : 1;
     const std::vector<Edge> edges = edges_of(tone);
-    const double step = 0.5 / chips, first = std::max((area.earliest + area.latest) / 2 + 0.2 * chips * area.chip, 0.0);
+    const double step = 0.5 / chips,
+                 first = std::max((area.earliest + area.latest) / 2 + 0.2 * chips * area.chip, 0.0);
     std::vector<std::pair<float, double>> peaks;
     std::vector<float> scores(std::ceil(1.4 * area.chip));
     const int steps = std::lround(area.clock_error / step);
     for (int k = -steps; k <= steps; ++k)
-        if (const double chip = area.chip / (1 + k * step); first + chips * chip + scores.size() < integral.size())
-            peaks.emplace_back(correlate(integral.data(), edges, first, chip, scores) / std::sqrt(chip), k * step);
+        if (const double chip = area.chip / (1 + k * step);
+            first + chips * chip + scores.size() < integral.size())
+            peaks.emplace_back(
+                correlate(integral.data(), edges, first, chip, scores) / std::sqrt(chip), k * step);
     std::sort(peaks.rbegin(), peaks.rend());
     std::vector<double> clocks;
     for (size_t k = 0; k < std::min(count, peaks.size()); ++k)
@@ -91,7 +96,8 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
     const int phases = std::ceil(5 / area.chip);
 
     const bool long_preamble = code.miller() == 8;
-    const std::vector<double> tones = long_preamble ? likely_tones(integral, area, 64, count > 1 ? 6 : 3) : std::vector<double>();
+    const std::vector<double> tones =
+        long_preamble ? likely_tones(integral, area, 64, count > 1 ? 6 : 3) : std::vector<double>();
     std::vector<Preamble> found;
     std::vector<float> scores;
     for (int k = -steps; k <= steps; ++k) {
@@ -116,7 +122,8 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
                 if (count == 1 && !found.empty() && peak * scale <= found[0].score)
                     break;
                 const auto is_peak = [&](float score) { return std::abs(score) >= peak; };
-                const size_t at = std::find_if(scores.begin(), scores.end(), is_peak) - scores.begin();
+                const size_t at =
+                    std::find_if(scores.begin(), scores.end(), is_peak) - scores.begin();
                 if (at == starts || !(peak > 0))
                     break;
                 const Preamble match{origin + at, chip, chip * (count > 1 ? 0.15 : 0.3) / chips,
@@ -158,9 +165,9 @@ Onset find_onset(const Integral& integral, double chip, double length)
         return {0, 0};
     std::vector<double> energy(hops + 1);
     for (long k = 0; k < hops; ++k)
-        energy[k + 1] = energy[k] + square(2 * integral.inside(k * hop + chip) -
-                                           integral.inside(k * hop) -
-                                           integral.inside(k * hop + 2 * chip));
+        energy[k + 1] =
+            energy[k] + square(2 * integral.inside(k * hop + chip) - integral.inside(k * hop) -
+                               integral.inside(k * hop + 2 * chip));
     Onset best{0, 0};
     double best_rise = 0;
     for (long k = shortest_before; k + after <= hops; ++k) {

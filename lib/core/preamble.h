@@ -9,8 +9,8 @@ namespace rfprint
 /// Where to look for a reply, in samples. A tag times its delay by the clock that it sends with,
 /// so a slow tag starts late.
 struct SearchArea {
-    double chip;        ///< nominal length
-    double clock_error; ///< largest fraction searched
+    double chip;             ///< nominal length
+    double clock_error;      ///< largest fraction searched
     double earliest, latest; ///< for the reply's first chip
 };
 

@@ -30,8 +30,9 @@ class Reader::Impl
 public:
     Impl(const ReaderSettings& settings, Handlers handlers)
         : d_settings(settings), d_pending(settings), d_handlers(std::move(handlers)),
-          d_rate(settings.sample_rate),
-          d_gate(d_rate, [](const Exchange&, Samples) {}, [this](const Exchange& exchange) { heard(exchange); }),
+          d_rate(settings.sample_rate), d_gate(
+                                            d_rate, [](const Exchange&, Samples) {},
+                                            [this](const Exchange& exchange) { heard(exchange); }),
           d_transmitter(d_rate), d_latency(settings.latency_s * d_rate), d_inventory(settings)
     {
     }
@@ -49,9 +50,12 @@ public:
             advance();
         // Inside a command the count must be exact, or the command's own measure would be spoilt.
         const bool adjustable = d_phase != Phase::sending && d_transmitter.queued() == 0;
-        d_transmitter.send(adjustable ? d_latency.samples_for(received.size()) : received.size(), transmit);
+        d_transmitter.send(adjustable ? d_latency.samples_for(received.size()) : received.size(),
+                           transmit);
         if (d_status.acks != acks)
-            d_processing.add(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - began).count());
+            d_processing.add(
+                std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - began)
+                    .count());
     }
 
     void note_gap()
@@ -148,12 +152,14 @@ private:
             return switch_off();
         // A tag that has just arrived has not been selected, so every round starts with Select.
         d_selected = d_inventory.between_rounds() && !d_selected && !d_settings.select_epc.empty();
-        send(d_selected ? select_command(d_settings.select_epc) : d_inventory.open_slot(d_settings));
+        send(d_selected ? select_command(d_settings.select_epc)
+                        : d_inventory.open_slot(d_settings));
     }
 
     void apply_settings()
     {
-        const bool retune = d_pending.channels_hz != d_settings.channels_hz || d_pending.dwell_s != d_settings.dwell_s;
+        const bool retune = d_pending.channels_hz != d_settings.channels_hz ||
+                            d_pending.dwell_s != d_settings.dwell_s;
         if (d_pending.latency_s != d_settings.latency_s)
             d_latency.set_target(d_pending.latency_s * d_rate);
         d_settings = d_pending;
@@ -197,7 +203,8 @@ private:
     {
         const Link& link = d_exchange.link;
         const double speed = 1 - link.clock_tolerance();
-        return {d_exchange.command_end_s + link.reply_delay_s(d_exchange.rtcal_s) / speed + 2e-6, link.blf_hz * speed, d_last_epc_bits};
+        return {d_exchange.command_end_s + link.reply_delay_s(d_exchange.rtcal_s) / speed + 2e-6,
+                link.blf_hz * speed, d_last_epc_bits};
     }
 
     double reply_end_s(double start_s, double blf_hz, int bits) const
@@ -205,7 +212,8 @@ private:
         return start_s + (d_exchange.link.preamble_bits() + bits + 1) * d_settings.miller / blf_hz;
     }
 
-    /// Until this many bits must be in. The clock may drift from what the `known` first ones showed.
+    /// Until this many bits must be in. The clock may drift from what the `known` first ones
+    /// showed.
     void listen_for(int bits, int known)
     {
         const double drift = 0.02 * (bits - known + 4) / (bits + 4);
@@ -226,11 +234,13 @@ private:
             const bool first = known == first_glimpse_bits;
             if (first && d_kind == ReplyKind::epc)
                 d_reply_bits = d_tag.announced_bits;
-            return listen_for(first && d_reply_bits > 48 ? d_reply_bits * 7 / 8 : d_reply_bits, known);
+            return listen_for(first && d_reply_bits > 48 ? d_reply_bits * 7 / 8 : d_reply_bits,
+                              known);
         }
 
         const Reply reply = d_windows.decode(d_exchange, window);
-        d_reply_end_s = reply.decoded() ? reply_end_s(reply.time_s, reply.blf_hz, reply.bits.size()) : d_due / d_rate;
+        d_reply_end_s = reply.decoded() ? reply_end_s(reply.time_s, reply.blf_hz, reply.bits.size())
+                                        : d_due / d_rate;
         if (d_kind == ReplyKind::rn16)
             return after_rn16(reply);
         if (d_kind == ReplyKind::epc)
@@ -249,7 +259,9 @@ private:
             ++d_status.acks;
             return send(ack_command(d_rn16));
         }
-        close_slot(reply.reason == reason::collision ? Slot::collided : reply.reason == reason::too_weak ? Slot::unclear : Slot::empty);
+        close_slot(reply.reason == reason::collision  ? Slot::collided
+                   : reply.reason == reason::too_weak ? Slot::unclear
+                                                      : Slot::empty);
         open_slot();
     }
 

@@ -12,19 +12,22 @@ std::span<float> WindowReader::baseband_for(Samples window)
 Reply WindowReader::decode(const Exchange& exchange, Samples window)
 {
     const std::span baseband = baseband_for(window);
-    return d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
+    return d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband),
+                            baseband);
 }
 
 std::optional<Glimpse> WindowReader::glimpse(const Exchange& exchange, Samples window, int bits)
 {
     const std::span baseband = baseband_for(window);
-    return d_decoder.glimpse(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband, bits);
+    return d_decoder.glimpse(exchange, d_demodulator.demodulate(exchange, window, baseband),
+                             baseband, bits);
 }
 
 Read WindowReader::read(const Exchange& exchange, Samples window)
 {
     const std::span baseband = baseband_for(window);
-    Read read{exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window, baseband};
+    Read read{exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window,
+              baseband};
     read.reply = d_decoder.decode(exchange, read.channel, baseband);
     if (read.reply.decoded())
         read.quality = estimate_quality(exchange, read.channel, read.reply, baseband);
@@ -32,7 +35,8 @@ Read WindowReader::read(const Exchange& exchange, Samples window)
 }
 
 Receiver::Receiver(double sample_rate, Projection projection, bool epcs_only, Handler handler)
-    : d_gate(sample_rate, [this](const Exchange& exchange, Samples window) { handle(exchange, window); }),
+    : d_gate(sample_rate,
+             [this](const Exchange& exchange, Samples window) { handle(exchange, window); }),
       d_reader(projection), d_epcs_only(epcs_only), d_handler(std::move(handler))
 {
 }

@@ -58,8 +58,9 @@ struct ReplySearch::Job {
     /// A tone can fake FM0's short preamble, but it is as strong before the reply as during it.
     bool stands_out(const Reading& reading) const
     {
-        return shows_preamble(reading) && (reading.track.code->miller() > 1 ||
-               square(reading.level) > 3 * channel.quiet_power * reading.cell_samples());
+        return shows_preamble(reading) &&
+               (reading.track.code->miller() > 1 ||
+                square(reading.level) > 3 * channel.quiet_power * reading.cell_samples());
     }
     bool timed() const { return !exchange.command_bits.empty(); }
     /// The shortest reply that is at all common.
@@ -77,19 +78,23 @@ Finding ReplySearch::find(const Exchange& exchange, const Channel& channel,
     return link.known() ? find_on_link(job, link) : infer_link(job);
 }
 
-std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits)
+std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel,
+                                            std::span<const float> baseband, int bits)
 {
     const Job job{exchange, channel, baseband, ReplyKind::rn16, {bits}};
     d_integral.assign(baseband);
-    const Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot), as_due(exchange, exchange.link), 1);
+    const Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot),
+                                         as_due(exchange, exchange.link), 1);
     if (!(reading.energy > 0) || evidence(d_integral, reading) < evidence_of_a_start)
         return std::nullopt;
-    return Glimpse{exchange.seconds_at(reading.start()), exchange.sample_rate / (2 * reading.chip()), announced_length(reading.bits)};
+    return Glimpse{exchange.seconds_at(reading.start()),
+                   exchange.sample_rate / (2 * reading.chip()), announced_length(reading.bits)};
 }
 
 Reading ReplySearch::attempt(const Job& job, const LineCode& code, const Preamble& preamble) const
 {
-    return read_track(follow_clock(d_integral, code, preamble, job.channel.quiet_power, code.cells_for(job.typical_bits()),
+    return read_track(follow_clock(d_integral, code, preamble, job.channel.quiet_power,
+                                   code.cells_for(job.typical_bits()),
                                    code.cells_for(job.lengths.back())),
                       job.lengths);
 }
@@ -176,14 +181,18 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
     if (job.timed()) {
         Reading quick = best_attempt(job, code, due, 1);
         // The filter's clock is too rough for the SNR on a long subcarrier or with few samples.
-        const bool clear = quick.energy > 0 && clear_cell_snr * misfit(quick) < 1 && (d_effort == Effort::prompt || (link.miller < 4 && due.chip >= 8));
-        if (clear && (job.has_crc(quick.bits.size()) ? frame_ok(quick.bits, job.has_pc())
-                                                     : job.stands_out(quick) && evidence(d_integral, quick) > 1.5 * evidence_without_crc))
+        const bool clear = quick.energy > 0 && clear_cell_snr * misfit(quick) < 1 &&
+                           (d_effort == Effort::prompt || (link.miller < 4 && due.chip >= 8));
+        if (clear && (job.has_crc(quick.bits.size())
+                          ? frame_ok(quick.bits, job.has_pc())
+                          : job.stands_out(quick) &&
+                                evidence(d_integral, quick) > 1.5 * evidence_without_crc))
             return {std::move(quick), link, true, true, true};
         if (settled_by(std::move(quick)) || d_effort == Effort::prompt)
             return best;
         // An empty slot has no more power along the axis than across it.
-        const bool empty = !best.faint && job.kind == ReplyKind::rn16 && job.channel.on_axis_power < 1.3 * job.channel.off_axis_power &&
+        const bool empty = !best.faint && job.kind == ReplyKind::rn16 &&
+                           job.channel.on_axis_power < 1.3 * job.channel.off_axis_power &&
                            job.channel.on_axis_power < 1.5 * job.channel.quiet_power;
         if (empty || settled_by(best_attempt(job, code, due, thorough_tries)))
             return best;
@@ -196,7 +205,7 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
     for (bool pilot : {link.pilot, !link.pilot}) {
         const LineCode& other = line_code(link.miller, pilot);
         if (settled_by(best_attempt(job, other, around(onset, other, due.chip, widest_clock_error),
-                                  thorough_tries)))
+                                    thorough_tries)))
             break;
     }
     return best;
@@ -219,20 +228,23 @@ Finding ReplySearch::infer_link(const Job& job)
             Reading& best = best_by_code[std::countr_zero(static_cast<unsigned>(miller))];
             for (bool pilot : {false, true}) {
                 const LineCode& code = line_code(miller, pilot);
-                Reading reading = best_attempt(job, code, around(onset, code, chip, clock_error), thorough_tries);
+                Reading reading =
+                    best_attempt(job, code, around(onset, code, chip, clock_error), thorough_tries);
                 if (merit(reading) > merit(best))
                     best = std::move(reading);
             }
         }
     }
     // One code can pass for another, but not with a good CRC.
-    std::sort(best_by_code.begin(), best_by_code.end(), [](const Reading& a, const Reading& b) { return merit(a) > merit(b); });
+    std::sort(best_by_code.begin(), best_by_code.end(),
+              [](const Reading& a, const Reading& b) { return merit(a) > merit(b); });
     Finding best;
     for (Reading& reading : best_by_code) {
         if (!(reading.energy > 0))
             break;
         const LineCode& code = *reading.track.code;
-        const Link link{job.exchange.sample_rate / (2 * reading.chip()), code.miller(), &code == &line_code(code.miller(), true)};
+        const Link link{job.exchange.sample_rate / (2 * reading.chip()), code.miller(),
+                        &code == &line_code(code.miller(), true)};
         Finding finding = conclude(job, std::move(reading), link);
         const bool checked = finding.accepted && job.has_crc(finding.reading.bits.size());
         if (checked || !best.link.known())

@@ -10,7 +10,7 @@ namespace rfprint
 struct Finding {
     Reading reading;
     Link link;
-    bool faint = false; ///< more like a reply than noise is, short of proof
+    bool faint = false;    ///< more like a reply than noise is, short of proof
     bool present = false;  ///< the reading is of a reply, not of noise
     bool accepted = false; ///< and its bits passed what checks they have
     bool repaired = false;
@@ -26,7 +26,8 @@ public:
     /// `link` is unknown if it has to be inferred.
     Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband,
                  const Link& link);
-    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits);
+    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel,
+                                   std::span<const float> baseband, int bits);
 
 private:
     struct Job;

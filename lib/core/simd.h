@@ -38,7 +38,8 @@ RFPRINT_INLINE void store(float* to, const Float8& value)
 
 RFPRINT_INLINE Float4 fold(const Float8& lanes)
 {
-    return Float4{lanes[0], lanes[1], lanes[2], lanes[3]} + Float4{lanes[4], lanes[5], lanes[6], lanes[7]};
+    return Float4{lanes[0], lanes[1], lanes[2], lanes[3]} +
+           Float4{lanes[4], lanes[5], lanes[6], lanes[7]};
 }
 
 RFPRINT_INLINE float total(const Float4& lanes)
@@ -57,7 +58,8 @@ RFPRINT_INLINE Float8 pair_sums(const Float8& a, const Float8& b)
     const Float8 sums = __builtin_shuffle(a, b, Int8{0, 2, 8, 10, 4, 6, 12, 14}) +
                         __builtin_shuffle(a, b, Int8{1, 3, 9, 11, 5, 7, 13, 15});
     using Long4 = long long __attribute__((vector_size(32)));
-    return reinterpret_cast<Float8>(__builtin_shuffle(reinterpret_cast<Long4>(sums), Long4{0, 2, 1, 3}));
+    return reinterpret_cast<Float8>(
+        __builtin_shuffle(reinterpret_cast<Long4>(sums), Long4{0, 2, 1, 3}));
 }
 
 template <class T>

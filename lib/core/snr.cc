@@ -23,7 +23,8 @@ double decibels(double signal, double noise)
 
 struct Levels {
     double amplitude, noise_variance;
-    double band_noise = 0; ///< the variance of white noise as dense in the tag's band, if that is more
+    double band_noise =
+        0; ///< the variance of white noise as dense in the tag's band, if that is more
 };
 
 /// Level and noise in the middle `share` of each chip, away from the edges.
@@ -71,7 +72,8 @@ RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> b
     for (int k = 1; k < count - 1; ++k)
         between += square(means[k - 1] - 2 * means[k] + means[k + 1] -
                           2 * amplitude * (chips[k - 1] - 2 * chips[k] + chips[k + 1]));
-    const double of_means = between / (6 * (count - 2)), variance = total(within) / (count * width) + of_means;
+    const double of_means = between / (6 * (count - 2)),
+                 variance = total(within) / (count * width) + of_means;
     return {amplitude, variance, of_means * width > 1.6 * variance ? of_means * width : 0};
 }
 
@@ -150,12 +152,12 @@ Quality estimate_quality(const Exchange& exchange, const Channel& channel, const
     }
 
     const double power = square(levels.amplitude);
-    const double phase = channel.axis_rad + (reply.amplitude < 0 ? std::numbers::pi : 0) +
-                         2 * std::numbers::pi * channel.carrier_offset_hz *
-                             (reply.time_s - exchange.seconds_at(0));
+    const double phase =
+        channel.axis_rad + (reply.amplitude < 0 ? std::numbers::pi : 0) +
+        2 * std::numbers::pi * channel.carrier_offset_hz * (reply.time_s - exchange.seconds_at(0));
     // The projection keeps one of the noise's two dimensions.
     return {decibels(power * bit, 2 * levels.noise_variance),
- decibels(power * bit, 2 * std::max(levels.noise_variance, levels.band_noise)),
+            decibels(power * bit, 2 * std::max(levels.noise_variance, levels.band_noise)),
             paper_snr_db(baseband.subspan(first, last - first), reply.amplitude > 0),
             10 * std::log10(std::max(power * square(channel.carrier_level), 1e-300)),
             std::remainder(phase, 2 * std::numbers::pi)};

@@ -34,7 +34,10 @@ public:
     }
 
 private:
-    std::string& begin(std::string_view key) { return d_out.append(", \"").append(key).append("\": "); }
+    std::string& begin(std::string_view key)
+    {
+        return d_out.append(", \"").append(key).append("\": ");
+    }
 
     std::string& d_out;
 };
@@ -80,7 +83,8 @@ void append_trace(const Read& read, bool all, std::string& lines)
     JsonLine line(lines, reply.type);
     if (!reply.decoded())
         line.text("reason", reply.reason);
-    payload_fields(reply, [&](std::string_view key, const std::string& value) { line.text(key, value); });
+    payload_fields(reply,
+                   [&](std::string_view key, const std::string& value) { line.text(key, value); });
     if (reply.type == reply_type::other)
         line.text("bits", to_text(reply.bits));
     line.number("time_s", reply.time_s, 7);
@@ -90,7 +94,8 @@ void append_trace(const Read& read, bool all, std::string& lines)
         return;
     line.number("blf_hz", reply.blf_hz, 1);
     line.number("miller", reply.cycles_per_bit, 0);
-    Quality::fields(read.quality, [&](std::string_view key, double value) { line.number(key, value, 3); });
+    Quality::fields(read.quality,
+                    [&](std::string_view key, double value) { line.number(key, value, 3); });
     if (read.exchange.center_frequency > 0)
         line.number("center_frequency", read.exchange.center_frequency, 0);
     line.flag("repaired", reply.repaired);

@@ -34,7 +34,8 @@ ClockFit fit_clock(std::span<const Edge> edges)
 {
     std::array<std::array<double, 5>, 4> rows{};
     for (const Edge& edge : edges) {
-        const std::array<double, 5> terms{1, edge.chip, square(edge.chip), edge.direction, edge.position};
+        const std::array<double, 5> terms{1, edge.chip, square(edge.chip), edge.direction,
+                                          edge.position};
         for (int i = 0; i < 4; ++i)
             for (int j = 0; j < 5; ++j)
                 rows[i][j] += terms[i] * terms[j];
@@ -66,7 +67,8 @@ double place_edges(const Integral& integral, double chip, std::span<Edge> edges)
     return step;
 }
 
-/// The slope at an edge after a Gaussian blur of width `scale`, such that an ideal unit step gives 1.
+/// The slope at an edge after a Gaussian blur of width `scale`, such that an ideal unit step
+/// gives 1.
 double blurred_slope(std::span<const float> baseband, double position, double scale)
 {
     const long first = std::max<long>(0, std::ceil(position - 0.5 - 4 * scale));
@@ -135,7 +137,8 @@ Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<co
                   -2 * fit.skew * ns_per_sample,
                   unblurred(sharpness[1] / count[1], fine),
                   unblurred(sharpness[0] / count[0], fine),
-                  unblurred(settled[1] / count[1], coarse) - 1, unblurred(settled[0] / count[0], coarse) - 1,
+                  unblurred(settled[1] / count[1], coarse) - 1,
+                  unblurred(settled[0] / count[0], coarse) - 1,
                   (covariance + fit_variance) * square(ns_per_sample)};
     if (const Link& link = exchange.link; link.known()) {
         const LineCode& code = line_code(link.miller, link.pilot);

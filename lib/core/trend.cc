@@ -6,9 +6,8 @@
 namespace rfprint
 {
 
-RFPRINT_VECTORISED std::vector<double> smooth_trend(std::span<const double> values,
-                                                    std::span<const double> weights,
-                                                    int highest_degree)
+RFPRINT_VECTORISED std::vector<double>
+smooth_trend(std::span<const double> values, std::span<const double> weights, int highest_degree)
 {
     // Forsythe's recurrence gives polynomials that are orthogonal under the weights, so that each
     // coefficient is one dot product and can be shrunk by itself.
@@ -29,7 +28,10 @@ RFPRINT_VECTORISED std::vector<double> smooth_trend(std::span<const double> valu
         if (!(norm > 0))
             break;
         const double explained = square(projection) / norm;
-        const double chance = (scatter - explained) / count * (degree < 2 ? 0 : degree < 3 ? 1.5 : 5);
+        const double chance = (scatter - explained) / count *
+                              (degree < 2   ? 0
+                               : degree < 3 ? 1.5
+                                            : 5);
         const double kept = explained > chance ? (1 - chance / explained) * projection / norm : 0;
         const double middle = centre / norm, back = degree ? norm / previous_norm * count : 0;
         const double scale = 1.0 / count;

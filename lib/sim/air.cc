@@ -27,8 +27,11 @@ class Air::Impl
 public:
     Impl(double sample_rate, uint64_t seed)
         : rate(sample_rate), d_random(seed),
-          d_gate(rate, [](const Exchange&, Samples) {}, [this](const Exchange& command) { hear(command); }),
-          d_delay(std::ceil(pipeline_s * rate)), d_line(d_delay), d_noise(2 * noise_pool + 2 * step_samples)
+          d_gate(
+              rate, [](const Exchange&, Samples) {},
+              [this](const Exchange& command) { hear(command); }),
+          d_delay(std::ceil(pipeline_s * rate)), d_line(d_delay),
+          d_noise(2 * noise_pool + 2 * step_samples)
     {
         for (float& value : d_noise)
             value = d_normal(d_random);
@@ -40,11 +43,13 @@ public:
             throw std::invalid_argument("a scene holds at most 10,000 tags");
         std::map<int64_t, Tag> tags;
         for (const TagSpec& spec : specs) {
-            if (!(std::abs(spec.clock_ppm) < 3e5 && std::abs(spec.drift_ppm) < 1e5 && std::abs(spec.delay_us) < 1e3 &&
-                  spec.rise_ns > 0 && spec.fall_ns > 0 && spec.overshoot_ns > 0))
+            if (!(std::abs(spec.clock_ppm) < 3e5 && std::abs(spec.drift_ppm) < 1e5 &&
+                  std::abs(spec.delay_us) < 1e3 && spec.rise_ns > 0 && spec.fall_ns > 0 &&
+                  spec.overshoot_ns > 0))
                 throw std::invalid_argument("a tag's timing is out of range");
             const auto known = d_tags.find(spec.id);
-            tags.emplace(spec.id, Tag{spec, known == d_tags.end() ? TagLogic(spec) : known->second.logic});
+            tags.emplace(spec.id,
+                         Tag{spec, known == d_tags.end() ? TagLogic(spec) : known->second.logic});
         }
         d_tags = std::move(tags);
         d_conditions = conditions;
@@ -60,14 +65,17 @@ public:
         // The wander is a first-order process, followed in a straight line within the step.
         const double keep = std::exp(-2 * std::numbers::pi * d_conditions.wander_hz * count / rate);
         const Sample leak(d_conditions.leak), from = leak * (1.0f + d_wander);
-        d_wander = d_wander * static_cast<float>(keep) + complex_normal() * static_cast<float>(d_conditions.wander * std::sqrt(1 - keep * keep));
+        d_wander =
+            d_wander * static_cast<float>(keep) +
+            complex_normal() * static_cast<float>(d_conditions.wander * std::sqrt(1 - keep * keep));
         const Sample slope = (leak * (1.0f + d_wander) - from) / static_cast<float>(count);
         for (size_t i = 0; i < count; ++i)
             received[i] = from + slope * static_cast<float>(i);
         add_replies(received, count);
         for (size_t i = 0; i < count; ++i)
-            received[i] = {received[i].real() * d_line[i].real() - received[i].imag() * d_line[i].imag(),
-                           received[i].real() * d_line[i].imag() + received[i].imag() * d_line[i].real()};
+            received[i] = {
+                received[i].real() * d_line[i].real() - received[i].imag() * d_line[i].imag(),
+                received[i].real() * d_line[i].imag() + received[i].imag() * d_line[i].real()};
         add_spike(received, count);
         add_noise_and_clip(reinterpret_cast<float*>(received), 2 * count);
         d_line.erase(d_line.begin(), d_line.begin() + count);
@@ -88,7 +96,10 @@ private:
         Sample channel;
     };
 
-    Sample complex_normal() { return Sample(d_normal(d_random), d_normal(d_random)) / std::numbers::sqrt2_v<float>; }
+    Sample complex_normal()
+    {
+        return Sample(d_normal(d_random), d_normal(d_random)) / std::numbers::sqrt2_v<float>;
+    }
 
     void watch_power(Samples transmitted)
     {
@@ -116,9 +127,12 @@ private:
             if (bits.empty() || !command.link.known())
                 continue;
             const double detuning_hz = frequency_hz ? frequency_hz - d_conditions.frequency_hz : 0;
-            const auto turn = std::polar(1.0, -2 * std::numbers::pi * detuning_hz * tag.spec.round_trip_s);
-            d_reflections.push_back({backscatter(tag.spec, command, bits, d_random), Sample(tag.spec.channel * turn)});
-            tag.logic.note_reply_end(d_reflections.back().wave.end_s, d_reflections.back().wave.blf_hz);
+            const auto turn =
+                std::polar(1.0, -2 * std::numbers::pi * detuning_hz * tag.spec.round_trip_s);
+            d_reflections.push_back(
+                {backscatter(tag.spec, command, bits, d_random), Sample(tag.spec.channel * turn)});
+            tag.logic.note_reply_end(d_reflections.back().wave.end_s,
+                                     d_reflections.back().wave.blf_hz);
         }
     }
 
@@ -126,18 +140,24 @@ private:
     {
         const int64_t now = d_now - d_delay;
         for (const auto& [wave, channel] : d_reflections) {
-            const int64_t shift = now - wave.first, end = std::min(count, std::ssize(wave.state) - shift);
+            const int64_t shift = now - wave.first,
+                          end = std::min(count, std::ssize(wave.state) - shift);
             for (int64_t i = std::max<int64_t>(0, -shift); i < end; ++i)
                 path[i] += channel * wave.state[i + shift];
         }
-        std::erase_if(d_reflections, [&](const Reflection& done) { return done.wave.first + std::ssize(done.wave.state) <= now + count; });
+        std::erase_if(d_reflections, [&](const Reflection& done) {
+            return done.wave.first + std::ssize(done.wave.state) <= now + count;
+        });
     }
 
     void add_spike(Sample* received, size_t count)
     {
-        if (std::generate_canonical<double, 32>(d_random) >= d_conditions.spikes_per_s * count / rate)
+        if (std::generate_canonical<double, 32>(d_random) >=
+            d_conditions.spikes_per_s * count / rate)
             return;
-        Sample spike = complex_normal() * static_cast<float>(d_conditions.spike_size * std::abs(d_conditions.leak) * std::sqrt(d_carrier_power));
+        Sample spike = complex_normal() *
+                       static_cast<float>(d_conditions.spike_size * std::abs(d_conditions.leak) *
+                                          std::sqrt(d_carrier_power));
         for (size_t i = d_random() % count; i < count; ++i, spike *= 0.8f)
             received[i] += spike;
     }
@@ -148,10 +168,13 @@ private:
     {
         const float* a = &d_noise[d_random() % noise_pool];
         const float* b = &d_noise[noise_pool + d_random() % noise_pool];
-        const Sample mix = std::polar<float>(d_conditions.noise_rms / std::numbers::sqrt2, 2 * std::numbers::pi * std::generate_canonical<double, 32>(d_random));
+        const Sample mix =
+            std::polar<float>(d_conditions.noise_rms / std::numbers::sqrt2,
+                              2 * std::numbers::pi * std::generate_canonical<double, 32>(d_random));
         const float gain = d_conditions.gain;
         for (size_t i = 0; i < count; ++i)
-            parts[i] = std::min(std::max(gain * (parts[i] + mix.real() * a[i] + mix.imag() * b[i]), -1.0f), 1.0f);
+            parts[i] = std::min(
+                std::max(gain * (parts[i] + mix.real() * a[i] + mix.imag() * b[i]), -1.0f), 1.0f);
     }
 
     Random d_random;
@@ -187,7 +210,8 @@ void Air::process(Samples transmitted, std::span<Sample> received)
 {
     const std::lock_guard lock(d_impl->mutex);
     for (size_t done = 0; done < transmitted.size(); done += step_samples)
-        d_impl->step(transmitted.subspan(done, std::min(step_samples, transmitted.size() - done)), &received[done]);
+        d_impl->step(transmitted.subspan(done, std::min(step_samples, transmitted.size() - done)),
+                     &received[done]);
 }
 
 double Air::sample_rate() const

@@ -12,14 +12,17 @@ namespace
 
 /// Adds to `changes` the sample-to-sample differences of one edge's response,
 /// 1 - exp(-t / tau) + overshoot * (t / peak) * exp(1 - t / peak), integrated over each sample.
-void add_edge(std::vector<float>& changes, double position, double sign, double tau, double overshoot, double peak)
+void add_edge(std::vector<float>& changes, double position, double sign, double tau,
+              double overshoot, double peak)
 {
-    const size_t first = position, end = std::min<size_t>(changes.size(), first + 3 + 12 * std::max(tau, peak));
+    const size_t first = position,
+                 end = std::min<size_t>(changes.size(), first + 3 + 12 * std::max(tau, peak));
     double t = first + 1 - position, settle = std::exp(-t / tau), ring = std::exp(-t / peak);
     const double settle_step = std::exp(-1 / tau), ring_step = std::exp(-1 / peak);
     double last_area = 0, last_level = 0;
     for (size_t i = first; i < end; ++i, t += 1, settle *= settle_step, ring *= ring_step) {
-        const double area = t - tau * (1 - settle) + overshoot * std::numbers::e * (peak - (t + peak) * ring);
+        const double area =
+            t - tau * (1 - settle) + overshoot * std::numbers::e * (peak - (t + peak) * ring);
         const double level = i + 1 < end ? area - last_area : 1;
         changes[i] += sign * (level - last_level);
         last_area = area;
@@ -39,17 +42,19 @@ Backscatter backscatter(const TagSpec& tag, const Exchange& command, BitView bit
     const std::vector<int8_t> chips = line_code(link.miller, link.pilot).chips(bits);
     const double chip = link.chip_s() * rate / speed, margin = 4 + 20e-6 * rate;
 
-    Backscatter result{static_cast<int64_t>(start_s * rate - margin), std::vector<float>(1.1 * chips.size() * chip + 3 * margin)};
+    Backscatter result{static_cast<int64_t>(start_s * rate - margin),
+                       std::vector<float>(1.1 * chips.size() * chip + 3 * margin)};
     double position = start_s * rate - result.first;
     for (size_t k = 0; k <= chips.size(); ++k) {
         const bool was = k > 0 && chips[k - 1] > 0, is = k < chips.size() && chips[k] > 0;
         const double skew = tag.asymmetry_ns * per_ns / 2;
         if (is != was)
             add_edge(result.state, std::max(position + (is ? -skew : skew), 0.0), is ? 1 : -1,
-                     (is ? tag.rise_ns : tag.fall_ns) * per_ns, is ? tag.rise_overshoot : tag.fall_overshoot,
-                     tag.overshoot_ns * per_ns);
+                     (is ? tag.rise_ns : tag.fall_ns) * per_ns,
+                     is ? tag.rise_overshoot : tag.fall_overshoot, tag.overshoot_ns * per_ns);
         if (k < chips.size())
-            position += chip / (1 + 1e-6 * tag.drift_ppm * (1.0 * k / chips.size() - 0.5)) + tag.jitter_ns * per_ns * normal(random);
+            position += chip / (1 + 1e-6 * tag.drift_ppm * (1.0 * k / chips.size() - 0.5)) +
+                        tag.jitter_ns * per_ns * normal(random);
     }
     result.state.resize(std::min<size_t>(result.state.size(), position + margin));
     std::partial_sum(result.state.begin(), result.state.end(), result.state.begin());

@@ -52,7 +52,8 @@ Bits TagLogic::answer(const Exchange& command, Random& random)
 {
     const BitView bits = command.command_bits;
     const CommandType type = classify_command(bits);
-    if ((d_state == State::reply || d_state == State::acknowledged) && command.command_start_s > d_deadline_s)
+    if ((d_state == State::reply || d_state == State::acknowledged) &&
+        command.command_start_s > d_deadline_s)
         d_state = State::arbitrate;
     if (!type.crc_ok || type.reply == ReplyKind::any)
         return {};
@@ -134,7 +135,8 @@ void TagLogic::select(BitView bits)
         return;
     const Bits& bank = d_banks[field(bits, 10, 2)];
     const size_t from = field(bits, 12, 8), length = field(bits, 20, 8);
-    d_selected = from + length <= bank.size() && std::ranges::equal(bits.subspan(28, length), BitView(bank).subspan(from, length));
+    d_selected = from + length <= bank.size() &&
+                 std::ranges::equal(bits.subspan(28, length), BitView(bank).subspan(from, length));
 }
 
 Bits TagLogic::read(BitView bits) const

@@ -1,4 +1,5 @@
-"""Where and how long a reader may transmit. docs/bench.md has the sources; it is not legal advice."""
+"""Where and how long a reader may transmit. docs/bench.md has the sources; it is not legal
+advice."""
 
 import random
 from typing import Any
@@ -22,12 +23,20 @@ def channel_plan(region: str | None, frequency_hz: float | None = None) -> dict[
     if region == "shielded":
         return {"channels_hz": [frequency_hz or 915e6], "dwell_s": 0.0, "off_s": 0.015}
     if region not in _PLANS:
-        raise InputError(f"nothing is transmitted until a region is chosen: one of {', '.join(REGIONS)}")
+        raise InputError(
+            f"nothing is transmitted until a region is chosen: one of {', '.join(REGIONS)}"
+        )
     channels, dwell_s, off_s = _PLANS[region]
     if frequency_hz:
         if not region.startswith("etsi"):
             raise InputError(f"the region {region} requires hopping, so no frequency can be fixed")
         if frequency_hz not in channels:
-            raise InputError(f"the channels of {region} are {', '.join(f'{hz / 1e6:g}e6' for hz in channels)} Hz")
+            raise InputError(
+                f"the channels of {region} are {', '.join(f'{hz / 1e6:g}e6' for hz in channels)} Hz"
+            )
         channels = [frequency_hz]
-    return {"channels_hz": random.sample(channels, len(channels)), "dwell_s": dwell_s, "off_s": off_s}
+    return {
+        "channels_hz": random.sample(channels, len(channels)),
+        "dwell_s": dwell_s,
+        "off_s": off_s,
+    }

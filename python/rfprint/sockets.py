@@ -19,7 +19,10 @@ def open_socket(kind: int) -> zmq.Socket:
 def bound(kind: int, address: str) -> zmq.Socket:
     address = address.replace("tcp://localhost:", "tcp://127.0.0.1:")
     if not re.fullmatch(r"ipc://.+|tcp://127(\.\d{1,3}){3}:(\d+|\*)", address):
-        raise InputError(f"cannot listen on {address}: use ipc://PATH or tcp://127.0.0.1:PORT, and a tunnel to reach it from elsewhere")
+        raise InputError(
+            f"cannot listen on {address}: use ipc://PATH or tcp://127.0.0.1:PORT, and a "
+            "tunnel to reach it from elsewhere"
+        )
     path = Path(address.removeprefix("ipc://"))
     if address.startswith("ipc://") and path.exists() and not path.is_socket():
         raise InputError(f"cannot listen on {address}: that would replace a file")

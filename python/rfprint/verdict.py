@@ -21,7 +21,9 @@ class Verdict:
         return self.verdict == GENUINE
 
     def about(self, **details: Any) -> "Verdict":
-        return Verdict(self.verdict, self.reason, self.score, {**details, **self.details, **details})
+        return Verdict(
+            self.verdict, self.reason, self.score, {**details, **self.details, **details}
+        )
 
     def record(self) -> dict[str, Any]:
         score = None if self.score is None else round(self.score, 3)

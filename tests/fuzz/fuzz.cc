@@ -37,7 +37,9 @@ void parse_random_commands()
 {
     for (int k = 0; k < 500; ++k) {
         Bits bits;
-        append_number(bits, one_of<uint32_t>({0x80, 0x90, 0xA0, 0x40}) + (k % 2 ? 0x40 + below(9) : below(16)), 8);
+        append_number(
+            bits,
+            one_of<uint32_t>({0x80, 0x90, 0xA0, 0x40}) + (k % 2 ? 0x40 + below(9) : below(16)), 8);
         for (size_t length = below(k % 16 ? 80 : 5000); length-- > 0;)
             bits.push_back(below(2));
         bits.resize(below(8) ? bits.size() : below(8));
@@ -51,7 +53,8 @@ void parse_random_commands()
 std::vector<Sample> traffic(double rate)
 {
     const bool fast = rate >= 2e6 && below(2);
-    ReaderSettings settings{rate, 0.5, fast ? 12.5e-6 : 24e-6, fast ? 160e3 : 40e3, 1 << below(4), below(2) == 1};
+    ReaderSettings settings{
+        rate, 0.5, fast ? 12.5e-6 : 24e-6, fast ? 160e3 : 40e3, 1 << below(4), below(2) == 1};
     settings.tid_words = below(4);
     settings.select_epc = below(4) ? "" : "A";
     settings.latency_s = 70e-6;
@@ -59,7 +62,8 @@ std::vector<Sample> traffic(double rate)
     settings.off_s = 1e-3;
     std::vector<sim::TagSpec> tags(1 + below(2));
     for (sim::TagSpec& tag : tags) {
-        tag = {static_cast<int64_t>(below(1000)), std::string(4 * below(below(4) ? 7 : 32), 'A'), "E2001234", between(-5e4, 5e4), between(-3e4, 3e4)};
+        tag = {static_cast<int64_t>(below(1000)), std::string(4 * below(below(4) ? 7 : 32), 'A'),
+               "E2001234", between(-5e4, 5e4), between(-3e4, 3e4)};
         tag.channel = std::polar(std::exp(between(-5, -0.5)), between(0, 7));
     }
     sim::Air air(rate, random_bits());
@@ -82,7 +86,8 @@ void damage(std::vector<Sample>& samples)
 {
     for (size_t faults = below(12); faults-- > 0 && samples.size() > 10;) {
         const auto first = samples.begin() + below(samples.size());
-        const auto last = first + below(std::min<size_t>(samples.end() - first, one_of({3, 60, 5000})));
+        const auto last =
+            first + below(std::min<size_t>(samples.end() - first, one_of({3, 60, 5000})));
         const float wild = one_of({0.0f, -1.0f, 1e-25f, 30.0f, 1e17f, 3e38f, NAN, INFINITY});
         switch (below(6)) {
         case 0:
@@ -101,7 +106,9 @@ void damage(std::vector<Sample>& samples)
             std::rotate(samples.begin(), first, samples.end());
             break;
         default:
-            std::for_each(first, last, [](Sample& sample) { sample += Sample(between(-0.2, 0.2), between(-0.2, 0.2)); });
+            std::for_each(first, last, [](Sample& sample) {
+                sample += Sample(between(-0.2, 0.2), between(-0.2, 0.2));
+            });
         }
     }
 }
@@ -110,7 +117,8 @@ void damage(std::vector<Sample>& samples)
 
 int main(int argc, char** argv)
 {
-    const long seed = argc > 1 ? std::atol(argv[1]) : 0, rounds = argc > 2 ? std::atol(argv[2]) : 200;
+    const long seed = argc > 1 ? std::atol(argv[1]) : 0,
+               rounds = argc > 2 ? std::atol(argv[2]) : 200;
     long commands = 0, epcs = 0;
     for (long round = 0; round < rounds; ++round) {
         random_bits.seed(seed * 1'000'000 + round);
@@ -119,15 +127,17 @@ int main(int argc, char** argv)
         std::vector<Sample> samples = traffic(rate);
         damage(samples);
         std::string lines;
-        Receiver receiver(below(5) ? rate : rate * std::exp(between(-3, 3)), one_of({Projection::coherent, Projection::magnitude}), false, [&](const Read& read) {
-            append_trace(read, true, lines);
-            // Whatever one stage gives, the next one's checks must take.
-            validate(read.exchange);
-            if (read.reply.decoded()) {
-                validate(read.reply, read.baseband.size());
-                measure_traits(read.exchange, read.reply, read.baseband);
-            }
-        });
+        Receiver receiver(below(5) ? rate : rate * std::exp(between(-3, 3)),
+                          one_of({Projection::coherent, Projection::magnitude}), false,
+                          [&](const Read& read) {
+                              append_trace(read, true, lines);
+                              // Whatever one stage gives, the next one's checks must take.
+                              validate(read.exchange);
+                              if (read.reply.decoded()) {
+                                  validate(read.reply, read.baseband.size());
+                                  measure_traits(read.exchange, read.reply, read.baseband);
+                              }
+                          });
         for (size_t done = 0, count; done < samples.size(); done += count) {
             count = std::min(below(one_of({40, 9000})), samples.size() - done);
             // A copy of its own, so that any look back into a piece that has gone is caught.

@@ -29,8 +29,10 @@ public:
     ~Decoder();
 
     Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
-    /// From this many bits, 5 or more. Nothing if no reply seems to have begun. The link must be known.
-    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel, std::span<const float> baseband, int bits);
+    /// From this many bits, 5 or more. Nothing if no reply seems to have begun. The link must be
+    /// known.
+    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel,
+                                   std::span<const float> baseband, int bits);
 
 private:
     class Impl;

@@ -43,7 +43,8 @@ public:
 
 private:
     void sum_in_blocks(Samples window, size_t block);
-    Channel separate(const Exchange& exchange, Samples window, std::span<float> baseband, bool may_have_spikes);
+    Channel separate(const Exchange& exchange, Samples window, std::span<float> baseband,
+                     bool may_have_spikes);
 
     Projection d_projection;
     std::vector<Sample> d_copy, d_blocks, d_band;

@@ -23,7 +23,10 @@ struct Read {
 class WindowReader
 {
 public:
-    explicit WindowReader(Projection projection, Effort effort = Effort::thorough) : d_demodulator(projection), d_decoder(effort) {}
+    explicit WindowReader(Projection projection, Effort effort = Effort::thorough)
+        : d_demodulator(projection), d_decoder(effort)
+    {
+    }
 
     Read read(const Exchange& exchange, Samples window);
     Reply decode(const Exchange& exchange, Samples window);

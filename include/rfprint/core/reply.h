@@ -35,11 +35,11 @@ constexpr std::string_view no_commands = "no Gen2 commands";
 struct Reply {
     std::string type{reply_type::none};
     std::string reason;
-    Bits bits;             ///< without preamble and dummy bit
-    bool repaired = false; ///< the CRC chose these bits over the likeliest ones
+    Bits bits;              ///< without preamble and dummy bit
+    bool repaired = false;  ///< the CRC chose these bits over the likeliest ones
     bool contested = false; ///< another tag answered in the same slot
     double time_s = 0;
-    double blf_hz = 0;    ///< the tag's own clock, averaged over the reply
+    double blf_hz = 0; ///< the tag's own clock, averaged over the reply
     int cycles_per_bit = 1;
     double amplitude = 0; ///< chip 1 lies at +amplitude in the baseband, chip 0 at -amplitude
     Bits chips;           ///< from the tracked part of the preamble on

@@ -8,7 +8,7 @@ namespace rfprint
 
 struct Quality {
     double snr_db = 0;       ///< Eb/N0, against the decoded bits
-    double band_snr_db = 0; ///< lower where the noise is not white, and gathers in the tag's band
+    double band_snr_db = 0;  ///< lower where the noise is not white, and gathers in the tag's band
     double paper_snr_db = 0; ///< Wu et al., Eq. 5
     double rssi_db = 0;      ///< power of half the difference of the two states; 0 dB is full scale
     double phase_rad = 0;    ///< of that difference, at the start of the reply

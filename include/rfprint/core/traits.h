@@ -14,7 +14,7 @@ struct Traits {
     double asymmetry_ns = 0; ///< by how much the active state outlasts the idle one
     double rise_sharpness = 0, fall_sharpness = 0; ///< 1 for an ideal step
     double rise_overshoot = 0, fall_overshoot = 0; ///< negative while an edge is still settling
-    double jitter_ns2 = 0;   ///< variance of the edges' slow wander about a steady clock
+    double jitter_ns2 = 0; ///< variance of the edges' slow wander about a steady clock
 
     template <class Self, class Visit>
     static void fields(Self& self, Visit&& visit)
@@ -32,6 +32,7 @@ struct Traits {
 };
 
 /// `reply` must be decoded. Without a Query, `clock_ppm` and `delay_us` are NaN.
-Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<const float> baseband);
+Traits measure_traits(const Exchange& exchange, const Reply& reply,
+                      std::span<const float> baseband);
 
 } // namespace rfprint

@@ -15,7 +15,7 @@ struct TagSpec {
     double jitter_ns = 0; ///< added to the clock's phase by each chip, as a random walk
     double delay_us = 0, delay_jitter_us = 0;
     double asymmetry_ns = 0;
-    double rise_ns = 300, fall_ns = 300; ///< time constants
+    double rise_ns = 300, fall_ns = 300;                                ///< time constants
     double rise_overshoot = 0, fall_overshoot = 0, overshoot_ns = 1500; ///< and when they peak
     std::complex<double> channel; ///< difference of the two states, per unit of transmitted carrier
     double round_trip_s = 0;      ///< turns the channel when the reader hops
@@ -48,10 +48,10 @@ struct TagSpec {
 struct Conditions {
     std::complex<double> leak = 1;
     double noise_rms = 0;
-    double wander = 0, wander_hz = 1e3; ///< of the leak, as a fraction of it, and its corner
+    double wander = 0, wander_hz = 1e3;      ///< of the leak, as a fraction of it, and its corner
     double spikes_per_s = 0, spike_size = 0; ///< as a fraction of the leak
-    double gain = 1;                    ///< of the receiver, which clips at 1 in I and in Q
-    double frequency_hz = 915e6;        ///< at which the channels were worked out
+    double gain = 1;                         ///< of the receiver, which clips at 1 in I and in Q
+    double frequency_hz = 915e6;             ///< at which the channels were worked out
 
     template <class Self, class Visit>
     static void fields(Self& self, Visit&& visit)

@@ -14,7 +14,9 @@ from rfprint import _blocks
 log = logging.getLogger(__name__)
 
 # Symbols are never freed, so text that keeps changing travels as UTF-8 bytes.
-TEXT_KEYS = frozenset({"epc", "pc", "xpc", "crc", "rn16", "handle", "data", "error_code", "tid", "problem"})
+TEXT_KEYS = frozenset(
+    {"epc", "pc", "xpc", "crc", "rn16", "handle", "data", "error_code", "tid", "problem"}
+)
 
 Handler = Callable[[Any], None]
 
@@ -83,7 +85,9 @@ class MessageBlock(gr.basic_block):
             except Exception as error:  # one that escaped would end the block's thread
                 self.dropped += 1
                 if self.dropped & (self.dropped - 1) == 0:
-                    log.warning("%s dropped a message (%d so far): %r", self.name(), self.dropped, error)
+                    log.warning(
+                        "%s dropped a message (%d so far): %r", self.name(), self.dropped, error
+                    )
 
         return guarded
 

@@ -11,20 +11,26 @@ from rfprint.recording import open_recording
 from rfprint.recording.sigmf import SigmfWriter
 
 
-
 class recording_source(gr.sync_block):
     """Plays any recording that the commands can read, once."""
 
     def __init__(self, path: str, sample_rate: float, format: str | None = None) -> None:
         self._recording = open_recording(path, sample_rate, format or None)
         if self._recording.sample_rate != sample_rate:
-            raise InputError(f"{path} has {self._recording.sample_rate:g} samples a second, not {sample_rate:g}")
+            raise InputError(
+                f"{path} has {self._recording.sample_rate:g} samples a second, not {sample_rate:g}"
+            )
         gr.sync_block.__init__(self, "recording_source", None, [np.complex64])
         self._chunks, self._rest = self._tagged_chunks(), np.empty(0, np.complex64)
 
     def _tagged_chunks(self) -> Iterator[np.ndarray]:
         for capture in self._recording.captures:
-            self.add_item_tag(0, self.nitems_written(0), pmt.intern("rx_freq"), pmt.from_double(capture.frequency_hz))
+            self.add_item_tag(
+                0,
+                self.nitems_written(0),
+                pmt.intern("rx_freq"),
+                pmt.from_double(capture.frequency_hz),
+            )
             yield from self._recording.chunks(capture)
 
     def work(self, _: Any, outputs: list[np.ndarray]) -> int:
@@ -41,7 +47,14 @@ class recording_sink(gr.sync_block):
     """Writes SigMF, with a capture for each retune and each overflow. `finished` is set after
     `seconds`, or when writing fails, and then `error` says why."""
 
-    def __init__(self, stem: str, sample_rate: float, seconds: float = 1e9, description: str = "", **labels: Any) -> None:
+    def __init__(
+        self,
+        stem: str,
+        sample_rate: float,
+        seconds: float = 1e9,
+        description: str = "",
+        **labels: Any,
+    ) -> None:
         self.writer = SigmfWriter(stem, sample_rate, description, **labels)
         gr.sync_block.__init__(self, "recording_sink", [np.complex64], None)
         self._rate, self._wanted = sample_rate, round(seconds * sample_rate)

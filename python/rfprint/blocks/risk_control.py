@@ -7,7 +7,7 @@ import pmt
 
 from rfprint.blocks.messages import MessageBlock, pack, pdu, unpack
 from rfprint.tags.decode import Read
-from rfprint.tags.inspection import Inspection, Policy
+from rfprint.tags.inspection import DEFAULT_READS, Inspection, Policy
 from rfprint.tags.search import Plan
 from rfprint.tags.store import Store
 
@@ -22,16 +22,32 @@ class risk_control(MessageBlock):
     Without `travel_m` nothing is moved. A `store` supplies the threshold and the map that were
     learned for `power_db`."""
 
-    def __init__(self, travel_m: tuple[float, float] | None = None, threshold_db: float | None = None, most_moves: int = 6, reads: int = 24,
-                 automatic: bool = True, store: str | None = None, power_db: float = 0.0, settle_s: float = 0.02, move_timeout_s: float = 60.0, paper_search: bool = False) -> None:
+    def __init__(
+        self,
+        travel_m: tuple[float, float] | None = None,
+        threshold_db: float | None = None,
+        most_moves: int = 6,
+        reads: int = DEFAULT_READS,
+        automatic: bool = True,
+        store: str | None = None,
+        power_db: float = 0.0,
+        settle_s: float = 0.02,
+        move_timeout_s: float = 60.0,
+        paper_search: bool = False,
+    ) -> None:
         plan = Plan.from_record(None)
         if store:
             with Store(store) as opened:
                 plan = Plan.from_record(opened.setting("search"))
         plan = plan if threshold_db is None else Plan(threshold_db, plan.maps)
         snr_map = plan.map_for(power_db, travel_m) if travel_m else None
-        self.policy = Policy(snr_map, plan.threshold_db, most_moves, reads, settle_s, move_timeout_s, paper_search)
-        super().__init__({"in": self._hear, "start": self._start, "position": self._position}, ["out", "move", "status"])
+        self.policy = Policy(
+            snr_map, plan.threshold_db, most_moves, reads, settle_s, move_timeout_s, paper_search
+        )
+        super().__init__(
+            {"in": self._hear, "start": self._start, "position": self._position},
+            ["out", "move", "status"],
+        )
         self._automatic = automatic
         self._inspection: Inspection | None = None
         self._number = self._request = 0
@@ -64,7 +80,9 @@ class risk_control(MessageBlock):
         if running := self._running():
             running.fail("another tag was presented first")
         self._number += 1
-        self.send("status", pack({"inspection": self._number, "threshold_db": self.policy.threshold_db}))
+        self.send(
+            "status", pack({"inspection": self._number, "threshold_db": self.policy.threshold_db})
+        )
         self._inspection = Inspection(self.policy, self, time.monotonic(), from_s)
 
     def _hear(self, message: Any) -> None:
@@ -80,7 +98,9 @@ class risk_control(MessageBlock):
         if read["repaired"]:
             return False
         now_s = read["time_s"]
-        self._last_seen_s = {epc: at for epc, at in self._last_seen_s.items() if now_s - at < ABSENCE_S}
+        self._last_seen_s = {
+            epc: at for epc, at in self._last_seen_s.items() if now_s - at < ABSENCE_S
+        }
         is_new = read["epc"] not in self._last_seen_s
         self._last_seen_s[read["epc"]] = now_s
         return is_new
@@ -105,7 +125,9 @@ class risk_control(MessageBlock):
         self.send("move", pack({"id": self._request, "distance_m": distance_m}))
 
     def report_reading(self, distance_m: float | None, snr_db: float) -> None:
-        self.send("status", pack({"inspection": self._number, "distance_m": distance_m, "snr_db": snr_db}))
+        self.send(
+            "status", pack({"inspection": self._number, "distance_m": distance_m, "snr_db": snr_db})
+        )
 
     def release(self, read: Read) -> None:
         metadata, baseband = pmt.car(read["message"]), pmt.cdr(read["message"])

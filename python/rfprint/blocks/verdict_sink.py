@@ -16,7 +16,9 @@ class verdict_sink(MessageBlock):
     """Prints each result as a JSON line, or hands it to `on_record`, and with `address` publishes
     it on a ZeroMQ PUB socket."""
 
-    def __init__(self, address: str | None = None, on_record: Callable[[dict[str, Any]], None] = print_json) -> None:
+    def __init__(
+        self, address: str | None = None, on_record: Callable[[dict[str, Any]], None] = print_json
+    ) -> None:
         self._socket = bound(zmq.PUB, address) if address else None
         super().__init__({"in": self._deliver})
         self._on_record = on_record

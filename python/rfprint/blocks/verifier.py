@@ -15,10 +15,20 @@ class verifier(MessageBlock):
     control says so; without it, after `period_s` (when verifying) or at the end of the stream.
     Each result leaves on `out` as a PDU whose payload is a JSON object."""
 
-    def __init__(self, store: str, false_accept: float = 0.01, enroll: bool = False, name: str | None = None, product: str | None = None, period_s: float = 1.0) -> None:
+    def __init__(
+        self,
+        store: str,
+        false_accept: float = 0.01,
+        enroll: bool = False,
+        name: str | None = None,
+        product: str | None = None,
+        period_s: float = 1.0,
+    ) -> None:
         self._store = Store(store, create=enroll)
         self._name, self._product, self._period_s = name or None, product or None, period_s
-        self._verifier = None if enroll else Verifier(self._store, false_accept, self._name, self._product)
+        self._verifier = (
+            None if enroll else Verifier(self._store, false_accept, self._name, self._product)
+        )
         super().__init__({"in": self._take}, ["out"])
         self._concluded = False
         self._begin()
@@ -42,7 +52,11 @@ class verifier(MessageBlock):
             self._first_s = read["time_s"]
             if self._verifier:
                 self._verifier.prepare(read["epc"], Link.of(read))
-        if self._verifier and "inspection" not in read and read["time_s"] - self._first_s > self._period_s:
+        if (
+            self._verifier
+            and "inspection" not in read
+            and read["time_s"] - self._first_s > self._period_s
+        ):
             self._conclude({})
 
     def end_of_stream(self) -> None:
@@ -53,7 +67,11 @@ class verifier(MessageBlock):
         evidence, self._concluded = self._evidence, True
         self._begin()
         evidence.failures["collision"] += outcome.get("collisions", 0)
-        details = {"recording": None, "moves": outcome.get("moves", 0), "distance_m": outcome.get("distance_m")}
+        details = {
+            "recording": None,
+            "moves": outcome.get("moves", 0),
+            "distance_m": outcome.get("distance_m"),
+        }
         problem, epc = outcome.get("problem"), outcome.get("epc")
         if self._verifier:
             records = self._judge(self._verifier, evidence, problem, epc, details)
@@ -61,16 +79,38 @@ class verifier(MessageBlock):
             try:
                 if problem:
                     raise InputError(problem)
-                records = [record | details for record in enrol(self._store, [("the station", evidence)], self._name, self._product)]
+                records = [
+                    record | details
+                    for record in enrol(
+                        self._store, [("the station", evidence)], self._name, self._product
+                    )
+                ]
             except InputError as error:
-                records = [details | {"epc": epc, "refused": True, "status": f"not enrolled: {error}"}]
+                records = [
+                    details | {"epc": epc, "refused": True, "status": f"not enrolled: {error}"}
+                ]
         for number, record in enumerate(records, 1):
-            summary = {"verdict": record.get("verdict"), "epc": record["epc"], "last": number == len(records)}
+            summary = {
+                "verdict": record.get("verdict"),
+                "epc": record["epc"],
+                "last": number == len(records),
+            }
             self.send("out", pdu(summary, json.dumps(record).encode()))
 
-    def _judge(self, judge: Verifier, evidence: Evidence, problem: str | None, epc: str | None, details: dict[str, Any]) -> list[dict[str, Any]]:
+    def _judge(
+        self,
+        judge: Verifier,
+        evidence: Evidence,
+        problem: str | None,
+        epc: str | None,
+        details: dict[str, Any],
+    ) -> list[dict[str, Any]]:
         try:
-            verdicts = [Verdict(INCONCLUSIVE, problem, details={"epc": epc})] if problem else judge.judge(evidence)
+            verdicts = (
+                [Verdict(INCONCLUSIVE, problem, details={"epc": epc})]
+                if problem
+                else judge.judge(evidence)
+            )
             verdicts = [verdict.about(**details) for verdict in verdicts]
             self._store.log(verdicts)
         except InputError as error:  # the store failed, and a verdict that is not on record is none

@@ -37,7 +37,9 @@ class _Version(argparse.Action):
 
 
 def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
-    parser = argparse.ArgumentParser(prog="rfprint", description="Tell who a radio really is from the physics of its signal.")
+    parser = argparse.ArgumentParser(
+        prog="rfprint", description="Tell who a radio really is from the physics of its signal."
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     parser.add_argument("--json", action="store_true", help=argparse.SUPPRESS)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

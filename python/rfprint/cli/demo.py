@@ -12,13 +12,24 @@ from rfprint.cli.station import simulated_checks, simulated_enrolment, verdict_t
 from rfprint.sim.blocks import DEMO_TAGS
 from rfprint.station.flowgraph import Station
 
+READS = 24  # a quarter of the station's, to be quick
 THRESHOLD_DB = 24  # about what `evaluate` learns on this bench
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gui", action="store_true", help="open the live window")
-    parser.add_argument("--tags", type=options.ranged(int, 5, 1000), default=DEMO_TAGS, help="to enrol (default %(default)s)")
-    parser.add_argument("--checks", type=options.ranged(int, 1, 100_000), default=16, help="tags to judge (default 16)")
+    parser.add_argument(
+        "--tags",
+        type=options.ranged(int, 5, 1000),
+        default=DEMO_TAGS,
+        help="to enrol (default %(default)s)",
+    )
+    parser.add_argument(
+        "--checks",
+        type=options.ranged(int, 1, 100_000),
+        default=16,
+        help="tags to judge (default 16)",
+    )
     options.add_seed(parser)
     options.add_json(parser)
 
@@ -32,22 +43,49 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(bench), tempfile.TemporaryDirectory(prefix="rfprint-") as folder:
 
         def station(enroll: bool) -> Station:
-            risk = {"travel_m": bench.travel_m, "automatic": False, "threshold_db": THRESHOLD_DB}
+            risk = {
+                "travel_m": bench.travel_m,
+                "automatic": False,
+                "reads": READS,
+                "threshold_db": THRESHOLD_DB,
+            }
             verifier = {"store": str(Path(folder) / "tags.db"), "enroll": enroll}
-            return Station(live.simulated_radio(bench), {"region": "shielded"}, risk, verifier, bench.positioner_address)
+            return Station(
+                live.simulated_radio(bench),
+                {"region": "shielded"},
+                risk,
+                verifier,
+                bench.positioner_address,
+            )
 
-        say(f"Simulated bench. Enrolling {arguments.tags} genuine tags of one model, in three placements each.")
-        with station(enroll=True) as running, ProgressBar("Enrolling", 3 * arguments.tags) as progress:
+        say(
+            f"Simulated bench. Enrolling {arguments.tags} genuine tags of one model, in "
+            "three placements each."
+        )
+        with (
+            station(enroll=True) as running,
+            ProgressBar("Enrolling", 3 * arguments.tags) as progress,
+        ):
             for _ in simulated_enrolment(running, bench, arguments.tags):
                 progress()
         say("Now each is placed afresh, and then a clone with its EPC is put in the same place.\n")
         table, tally = verdict_table(arguments.json, simulated=True), Counter[tuple[str, str]]()
         with station(enroll=False) as running:
-            for record in itertools.islice(simulated_checks(running, bench, arguments.tags), arguments.checks):
+            for record in itertools.islice(
+                simulated_checks(running, bench, arguments.tags), arguments.checks
+            ):
                 table.add_all([record])
                 tally[record["truth"], record["verdict"]] += 1
     say("")
     for truth, label in (("genuine", "Genuine tags"), ("counterfeit", "Clones")):
-        say(f"{label}: " + (", ".join(f"{count} {verdict}" for (t, verdict), count in tally.items() if t == truth) or "none"))
+        say(
+            f"{label}: "
+            + (
+                ", ".join(
+                    f"{count} {verdict}" for (t, verdict), count in tally.items() if t == truth
+                )
+                or "none"
+            )
+        )
     live.report_timing(running.reader)
     return 0

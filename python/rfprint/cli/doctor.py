@@ -61,10 +61,24 @@ def run(arguments: argparse.Namespace) -> int:
     from rfprint.station.doctor import diagnose, sweep
     from rfprint.station.flowgraph import Probe
 
-    table, rows = Table(arguments.json, amplitude=9, rx_gain_db=10, leak_dbfs=9, clipping=8, reads=5, snr_db=6, failures=0), []
+    table, rows = (
+        Table(
+            arguments.json,
+            amplitude=9,
+            rx_gain_db=10,
+            leak_dbfs=9,
+            clipping=8,
+            reads=5,
+            snr_db=6,
+            failures=0,
+        ),
+        [],
+    )
     with ExitStack() as cleanup:
         setup = live.set_up(arguments, cleanup)
-        amplitude = None if setup.reader is None else arguments.amplitude or live.REFERENCE_AMPLITUDE
+        amplitude = (
+            None if setup.reader is None else arguments.amplitude or live.REFERENCE_AMPLITUDE
+        )
         with Probe(setup.radio, setup.reader) as probe:
             for row in sweep(probe, amplitude):
                 table.add_all([row])

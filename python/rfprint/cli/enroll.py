@@ -21,7 +21,10 @@ def results_table(as_json: bool) -> Table:
 
 def run(arguments: argparse.Namespace) -> int:
     recordings = [options.recording(arguments, path) for path in arguments.recordings]
-    with Store(arguments.store, create=True) as store, ProgressBar("Enrolling", sum(map(len, recordings))) as progress:
+    with (
+        Store(arguments.store, create=True) as store,
+        ProgressBar("Enrolling", sum(map(len, recordings))) as progress,
+    ):
         records = enrol_recordings(store, recordings, arguments.name, arguments.product, progress)
     results_table(arguments.json).add_all(records)
     return 0

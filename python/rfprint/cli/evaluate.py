@@ -10,29 +10,54 @@ from rfprint.tags.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", type=Path, help="of labelled recordings (default: the simulated bench)")
-    parser.add_argument("--report", type=Path, default=Path("report.html"), metavar="HTML", help="default %(default)s")
-    parser.add_argument("--store", help="keep the learned threshold and SNR maps here, for the station")
+    parser.add_argument(
+        "folder", nargs="?", type=Path, help="of labelled recordings (default: the simulated bench)"
+    )
+    parser.add_argument(
+        "--report",
+        type=Path,
+        default=Path("report.html"),
+        metavar="HTML",
+        help="default %(default)s",
+    )
+    parser.add_argument(
+        "--store", help="keep the learned threshold and SNR maps here, for the station"
+    )
     parser.add_argument("--vgg", action="store_true", help="also train VGG16 (needs PyTorch)")
-    parser.add_argument("--vgg-weights", metavar="FILE", help="start VGG16 from these ImageNet weights")
-    parser.add_argument("--jobs", type=options.ranged(int, 1, 1024), default=-1, help="processes (default: every core)")
+    parser.add_argument(
+        "--vgg-weights", metavar="FILE", help="start VGG16 from these ImageNet weights"
+    )
+    parser.add_argument(
+        "--jobs",
+        type=options.ranged(int, 1, 1024),
+        default=-1,
+        help="processes (default: every core)",
+    )
     options.add_false_accept(parser)
     options.add_json(parser)
     options.add_sample_options(parser)
     bench = parser.add_argument_group("the simulated bench")
     bench.add_argument("--types", type=options.ranged(int, 1, 7), default=7, help="default 7")
-    bench.add_argument("--tags", type=options.ranged(int, 6, 1000), default=30, help="of each type (default 30)")
+    bench.add_argument(
+        "--tags", type=options.ranged(int, 6, 1000), default=30, help="of each type (default 30)"
+    )
     options.add_seed(bench)
 
 
 def _check_before_the_long_part(arguments: argparse.Namespace) -> None:
     report = arguments.report
-    if not report.parent.is_dir() or (report.exists() and report.suffix.lower() not in (".html", ".htm")):
-        raise InputError(f"cannot write the report to {report}: name an .html file in a folder that exists")
+    if not report.parent.is_dir() or (
+        report.exists() and report.suffix.lower() not in (".html", ".htm")
+    ):
+        raise InputError(
+            f"cannot write the report to {report}: name an .html file in a folder that exists"
+        )
     if arguments.store:
         Store(arguments.store, create=True).close()
     if (arguments.vgg or arguments.vgg_weights) and not find_spec("torch"):
-        raise InputError("VGG16 needs PyTorch: install Debian's python3-torch, or this package's `torch` extra")
+        raise InputError(
+            "VGG16 needs PyTorch: install Debian's python3-torch, or this package's `torch` extra"
+        )
     if arguments.vgg_weights:
         from rfprint.study.vgg import pretrained
 
@@ -51,23 +76,36 @@ def run(arguments: argparse.Namespace) -> int:
     with Parallel(arguments.jobs) as parallel:
         if arguments.folder:
             say(f"Reading {arguments.folder}")
-            material = read_folder(parallel, arguments.folder, partial(options.recording, arguments))
+            material = read_folder(
+                parallel, arguments.folder, partial(options.recording, arguments)
+            )
         else:
-            say(f"Simulating {arguments.types} types of {arguments.tags} tags; the whole study takes some minutes")
+            say(
+                f"Simulating {arguments.types} types of {arguments.tags} tags; the whole "
+                "study takes some minutes"
+            )
             material = simulate(parallel, arguments.seed, arguments.types, arguments.tags)
         vgg = arguments.vgg or bool(arguments.vgg_weights)
-        results = run_study(parallel, material, arguments.false_accept, vgg, arguments.vgg_weights, say)
+        results = run_study(
+            parallel, material, arguments.false_accept, vgg, arguments.vgg_weights, say
+        )
     write_up(results).save(arguments.report)
     if arguments.json:
         Table(True).add_all(results.records())
     else:
         for placed, judged in results.verification.items():
             rates = judged.summary(arguments.false_accept)
-            print(f"{placed.capitalize()}: {rates['clones_passed']} of clones passed, {rates['genuine_not_passed']} of genuine tags not passed")
+            print(
+                f"{placed.capitalize()}: {rates['clones_passed']} of clones passed, "
+                f"{rates['genuine_not_passed']} of genuine tags not passed"
+            )
     say(f"Wrote {arguments.report}")
     if arguments.store:
         if results.plan is None:
-            raise InputError("nothing was stored: a search is learned from placements recorded at three or more distances")
+            raise InputError(
+                "nothing was stored: a search is learned from placements recorded at "
+                "three or more distances"
+            )
         with Store(arguments.store, create=True) as store:
             store.set_setting("search", results.plan.record())
     return 0

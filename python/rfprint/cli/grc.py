@@ -24,13 +24,21 @@ def tool(name: str) -> tuple[list[str], dict[str, str]]:
     Python that started them, which must be the one that has this package."""
     if (program := shutil.which(name)) is None:
         raise InputError(f"{name} is not installed")
-    folders = [str(share("grc/blocks/rfprint_gate.block.yml").parent), os.environ.get("GRC_BLOCKS_PATH")]
-    return [sys.executable, program], {**os.environ, "GRC_BLOCKS_PATH": os.pathsep.join(filter(None, folders))}
+    folders = [
+        str(share("grc/blocks/rfprint_gate.block.yml").parent),
+        os.environ.get("GRC_BLOCKS_PATH"),
+    ]
+    return [sys.executable, program], {
+        **os.environ,
+        "GRC_BLOCKS_PATH": os.pathsep.join(filter(None, folders)),
+    }
 
 
 def compile_flowgraph(path: Path, folder: Path) -> Path:
     command, environment = tool("grcc")
-    done = subprocess.run([*command, "-o", folder, path], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "-o", folder, path], env=environment, capture_output=True, text=True
+    )
     if done.returncode:
         raise InputError(f"{path} does not compile:\n{done.stdout}{done.stderr}")
     return folder / f"{path.stem}.py"
@@ -53,11 +61,19 @@ def run_example(name: str) -> int:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("flowgraphs", nargs="*", metavar="flowgraph", help="a .grc file, or the name of an example such as live_demo")
+    parser.add_argument(
+        "flowgraphs",
+        nargs="*",
+        metavar="flowgraph",
+        help="a .grc file, or the name of an example such as live_demo",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     _require_display()
     command, environment = tool("gnuradio-companion")
-    paths = [name if Path(name).exists() else str(share(f"examples/rfprint/{name}.grc")) for name in arguments.flowgraphs]
+    paths = [
+        name if Path(name).exists() else str(share(f"examples/rfprint/{name}.grc"))
+        for name in arguments.flowgraphs
+    ]
     os.execve(command[0], [*command, *paths], environment)

@@ -30,18 +30,32 @@ seed = ranged(int, 0, math.inf)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object per line")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="print one JSON object per line",
+    )
 
 
 def add_seed(parser: Any) -> None:
-    parser.add_argument("--seed", type=seed, default=0, help="decides the simulated tags (default 0)")
+    parser.add_argument(
+        "--seed", type=seed, default=0, help="decides the simulated tags (default 0)"
+    )
 
 
 def add_sample_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for files that do not describe themselves")
     group.add_argument("--rate", type=hertz, metavar="HZ", help="sample rate, such as 2e6 or 2M")
-    group.add_argument("--format", type=str.lower, choices=RAW_FORMATS, help="of a raw file (default: by extension)")
-    group.add_argument("--channel", type=int, default=0, help="of a recording with several (default 0)")
+    group.add_argument(
+        "--format",
+        type=str.lower,
+        choices=RAW_FORMATS,
+        help="of a raw file (default: by extension)",
+    )
+    group.add_argument(
+        "--channel", type=int, default=0, help="of a recording with several (default 0)"
+    )
 
 
 def recording(arguments: argparse.Namespace, path: Any) -> Recording:
@@ -52,5 +66,10 @@ def add_false_accept(parser: Any) -> None:
     def rate(text: str) -> float:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
-    parser.add_argument("--false-accept", type=rate, default=0.01, metavar="RATE",
-                        help="share of same-model clones that may pass, as 0.01 or 1%% (the default)")
+    parser.add_argument(
+        "--false-accept",
+        type=rate,
+        default=0.01,
+        metavar="RATE",
+        help="share of same-model clones that may pass, as 0.01 or 1%% (the default)",
+    )

@@ -44,14 +44,17 @@ class Table:
 
     def _print(self, cells: Sequence[str]) -> None:
         padded = [
-            f"\x1b[1;{_COLOURS[cell]}m{cell:{width}}\x1b[0m" if self._coloured and cell in _COLOURS else f"{cell:{width}}"
+            f"\x1b[1;{_COLOURS[cell]}m{cell:{width}}\x1b[0m"
+            if self._coloured and cell in _COLOURS
+            else f"{cell:{width}}"
             for cell, width in zip(cells, self._columns.values())
         ]
         print("  ".join(padded).rstrip())
 
 
 class ProgressBar:
-    """Appears on a terminal once the work has taken half a second. Call it with each amount done."""
+    """Appears on a terminal once the work has taken half a second. Call it with each amount
+    done."""
 
     def __init__(self, label: str, total: int) -> None:
         self._label, self._total, self._done = label, total, 0
@@ -67,7 +70,12 @@ class ProgressBar:
             from rich.console import Console
             from rich.progress import Progress
 
-            self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty(), refresh_per_second=4)
+            self._bar = Progress(
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=sys.stdout.isatty(),
+                refresh_per_second=4,
+            )
             self._task = self._bar.add_task(self._label, total=self._total)
             self._bar.start()
         if self._bar:

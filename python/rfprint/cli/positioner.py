@@ -14,19 +14,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
     kind.add_argument("--grbl", metavar="PORT", help="a GRBL 1.1 controller's serial port")
     kind.add_argument("--manual", action="store_true", help="ask the person at this terminal")
     kind.add_argument("--sim", action="store_true", help="the simulated bench's rail")
-    parser.add_argument("--address", default=DEFAULT_ADDRESS, help="to listen on (default %(default)s)")
-    parser.add_argument("--travel", type=options.metres, nargs=2, metavar=("NEAR", "FAR"), help="in metres; required for GRBL (otherwise 0.1 0.4)")
+    parser.add_argument(
+        "--address", default=DEFAULT_ADDRESS, help="to listen on (default %(default)s)"
+    )
+    parser.add_argument(
+        "--travel",
+        type=options.metres,
+        nargs=2,
+        metavar=("NEAR", "FAR"),
+        help="in metres; required for GRBL (otherwise 0.1 0.4)",
+    )
     options.add_json(parser)
     grbl = parser.add_argument_group("GRBL")
-    grbl.add_argument("--zero", type=options.ranged(float, -100, 100), metavar="M", help="the tag's distance at machine position 0; required")
+    grbl.add_argument(
+        "--zero",
+        type=options.ranged(float, -100, 100),
+        metavar="M",
+        help="the tag's distance at machine position 0; required",
+    )
     grbl.add_argument("--axis", type=str.upper, choices=("X", "Y", "Z"), default="X")
-    grbl.add_argument("--reverse", action="store_true", help="the distance falls as the coordinate grows")
-    grbl.add_argument("--feed", type=options.ranged(float, 1, 60_000), default=1500, metavar="MM_MIN", help="default 1500")
+    grbl.add_argument(
+        "--reverse", action="store_true", help="the distance falls as the coordinate grows"
+    )
+    grbl.add_argument(
+        "--feed",
+        type=options.ranged(float, 1, 60_000),
+        default=1500,
+        metavar="MM_MIN",
+        help="default 1500",
+    )
     grbl.add_argument("--home", action="store_true", help="run the homing cycle first")
 
 
 def _stage(arguments: argparse.Namespace, cleanup: ExitStack) -> Stage:
-    travel_m = tuple(arguments.travel or (0.1, 0.4))
+    near, far = arguments.travel or (0.1, 0.4)
+    travel_m = near, far
     grid(travel_m)
     if arguments.manual:
         from rfprint.positioner.manual import Operator
@@ -43,7 +65,15 @@ def _stage(arguments: argparse.Namespace, cleanup: ExitStack) -> Stage:
     from rfprint.positioner.grbl import GrblStage
 
     try:
-        stage = GrblStage(arguments.grbl, travel_m, arguments.zero, arguments.axis, arguments.reverse, arguments.feed, arguments.home)
+        stage = GrblStage(
+            arguments.grbl,
+            travel_m,
+            arguments.zero,
+            arguments.axis,
+            arguments.reverse,
+            arguments.feed,
+            arguments.home,
+        )
     except PositionerError as error:
         raise InputError(str(error)) from error
     cleanup.callback(stage.close)
@@ -55,7 +85,9 @@ def run(arguments: argparse.Namespace) -> int:
         stage = _stage(arguments, cleanup)
         server = Server(stage, arguments.address)
         near, far = stage.travel_m
-        Table(arguments.json, address=24, min_m=5, max_m=5).add_all([{"address": server.address, "min_m": near, "max_m": far}])
+        Table(arguments.json, address=24, min_m=5, max_m=5).add_all(
+            [{"address": server.address, "min_m": near, "max_m": far}]
+        )
         say("Serving; Ctrl-C stops.")
         server.serve()
     return 0

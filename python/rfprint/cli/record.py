@@ -11,12 +11,21 @@ from rfprint.station.flowgraph import RadioFlowgraph
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", help="of the recording, to which .sigmf-meta and .sigmf-data are added")
-    parser.add_argument("--seconds", type=options.ranged(float, 0.02, 1e6), default=1, help="default 1")
+    parser.add_argument(
+        "name", help="of the recording, to which .sigmf-meta and .sigmf-data are added"
+    )
+    parser.add_argument(
+        "--seconds", type=options.ranged(float, 0.02, 1e6), default=1, help="default 1"
+    )
     parser.add_argument("--tag", help="a label for the physical tag")
     parser.add_argument("--product", help="a label for its product line or model")
     parser.add_argument("--placement", help="a label for this visit")
-    parser.add_argument("--distance", type=options.metres, metavar="M", help="where the tag is; a positioner moves it there")
+    parser.add_argument(
+        "--distance",
+        type=options.metres,
+        metavar="M",
+        help="where the tag is; a positioner moves it there",
+    )
     options.add_json(parser)
     live.add_radio_options(parser)
     live.add_positioner_options(parser)
@@ -32,9 +41,19 @@ def run(arguments: argparse.Namespace) -> int:
             except PositionerError as error:
                 raise InputError(f"the positioner failed: {error}") from error
         labels = {key: getattr(arguments, key) for key in ("tag", "product", "placement")}
-        labels |= {"distance_m": distance_m, "power_db": setup.power_db if setup.reader else None, "simulated": arguments.sim}
+        labels |= {
+            "distance_m": distance_m,
+            "power_db": setup.power_db if setup.reader else None,
+            "simulated": arguments.sim,
+        }
         flowgraph = RadioFlowgraph(setup.radio, setup.reader)
-        sink = rfprint.recording_sink(arguments.name, arguments.rate, arguments.seconds, f"Gen2, recorded with {setup.radio.description}", **labels)
+        sink = rfprint.recording_sink(
+            arguments.name,
+            arguments.rate,
+            arguments.seconds,
+            f"Gen2, recorded with {setup.radio.description}",
+            **labels,
+        )
         # A slow write must not hold up the reader, which shares the source's buffer.
         setup.radio.source.set_min_output_buffer(1 << 20)
         flowgraph.connect(setup.radio.source, sink)
@@ -42,7 +61,11 @@ def run(arguments: argparse.Namespace) -> int:
             sink.finished.wait()
     if sink.error:
         raise InputError(f"{sink.writer.data_path} is cut short: {sink.error}")
-    record = {"recording": str(sink.writer.meta_path), "seconds": sink.writer.samples / arguments.rate, **labels}
+    record = {
+        "recording": str(sink.writer.meta_path),
+        "seconds": sink.writer.samples / arguments.rate,
+        **labels,
+    }
     Table(arguments.json, recording=len(record["recording"]), seconds=0).add_all([record])
     live.report_timing(flowgraph.reader)
     return 0

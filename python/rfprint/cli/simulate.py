@@ -15,13 +15,37 @@ from rfprint.tags.search import power_db
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="gets enroll/, genuine/ and clone/")
-    parser.add_argument("--tags", type=options.ranged(int, 1, 100_000), default=10, help="of each type (default 10)")
-    parser.add_argument("--types", type=options.ranged(int, 1, TYPES), default=1, help="of tag (default 1)")
-    parser.add_argument("--placements", type=options.ranged(int, 1, 1000), default=3, help="to enrol, for each tag (default 3)")
-    parser.add_argument("--clones", type=options.ranged(int, 0, 1000), default=1, help="of each tag (default 1)")
-    parser.add_argument("--seconds", type=options.ranged(float, 0.01, 30), default=PLACEMENT_S, help="in each recording (default %(default)s)")
-    parser.add_argument("--rate", type=options.ranged(float, 250e3, 25e6), default=SAMPLE_RATE, metavar="HZ", help="sample rate (default 2M)")
-    parser.add_argument("--copper", type=options.metres, metavar="M", help="put a copper sheet at this distance")
+    parser.add_argument(
+        "--tags", type=options.ranged(int, 1, 100_000), default=10, help="of each type (default 10)"
+    )
+    parser.add_argument(
+        "--types", type=options.ranged(int, 1, TYPES), default=1, help="of tag (default 1)"
+    )
+    parser.add_argument(
+        "--placements",
+        type=options.ranged(int, 1, 1000),
+        default=3,
+        help="to enrol, for each tag (default 3)",
+    )
+    parser.add_argument(
+        "--clones", type=options.ranged(int, 0, 1000), default=1, help="of each tag (default 1)"
+    )
+    parser.add_argument(
+        "--seconds",
+        type=options.ranged(float, 0.01, 30),
+        default=PLACEMENT_S,
+        help="in each recording (default %(default)s)",
+    )
+    parser.add_argument(
+        "--rate",
+        type=options.ranged(float, 250e3, 25e6),
+        default=SAMPLE_RATE,
+        metavar="HZ",
+        help="sample rate (default 2M)",
+    )
+    parser.add_argument(
+        "--copper", type=options.metres, metavar="M", help="put a copper sheet at this distance"
+    )
     options.add_seed(parser)
     options.add_json(parser)
     add_link_options(parser)
@@ -54,11 +78,22 @@ def run(arguments: argparse.Namespace) -> int:
                     "power_db": power_db(link.get("amplitude", AMPLITUDE)),
                     "simulated": True,
                 }
-                writer = SigmfWriter(arguments.folder / role / f"{name}-{visit}", arguments.rate, "A Gen2 tag on rfprint's simulated bench", **labels)
+                writer = SigmfWriter(
+                    arguments.folder / role / f"{name}-{visit}",
+                    arguments.rate,
+                    "A Gen2 tag on rfprint's simulated bench",
+                    **labels,
+                )
                 writer.begin_capture(room.FREQUENCY_HZ)
                 writer.write(bench.record(arguments.seconds, **link))
                 writer.close()
                 records.append({"recording": str(writer.meta_path), **labels})
                 progress()
-    Table(arguments.json, recording=len(records[0]["recording"]) + 2, epc=24, truth=11, distance_m=0).add_all(records)
+    Table(
+        arguments.json,
+        recording=len(str(records[0]["recording"])) + 2,
+        epc=24,
+        truth=11,
+        distance_m=0,
+    ).add_all(records)
     return 0

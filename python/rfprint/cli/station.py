@@ -9,19 +9,47 @@ from rfprint.cli.output import Record, Table, say
 from rfprint.sim.bench import Bench
 from rfprint.sim.blocks import DEMO_TAGS
 from rfprint.station.flowgraph import Station
+from rfprint.tags.inspection import DEFAULT_READS
 from rfprint.tags.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store")
-    parser.add_argument("--enroll", action="store_true", help="enrol each tag presented, as one placement")
+    parser.add_argument(
+        "--enroll", action="store_true", help="enrol each tag presented, as one placement"
+    )
     parser.add_argument("--name", help="of the tag to enrol, or to check against")
-    parser.add_argument("--product", help="to enrol under, or to check for in place of each tag's own chip")
-    parser.add_argument("--count", type=options.ranged(int, 1, 1e12), help="stop after this many results (default: never, or with --sim 10)")
-    parser.add_argument("--publish", metavar="ADDRESS", help="publish results over ZeroMQ, such as tcp://127.0.0.1:5592")
-    parser.add_argument("--threshold", type=options.decibels, metavar="DB", help="SNR needed (default: the store's, or 20)")
-    parser.add_argument("--moves", type=options.ranged(int, 0, 200), default=6, help="the most for one tag (default 6)")
-    parser.add_argument("--reads", type=options.ranged(int, 4, 10_000), default=24, help="for one verdict (default 24)")
+    parser.add_argument(
+        "--product", help="to enrol under, or to check for in place of each tag's own chip"
+    )
+    parser.add_argument(
+        "--count",
+        type=options.ranged(int, 1, 1e12),
+        help="stop after this many results (default: never, or with --sim 10)",
+    )
+    parser.add_argument(
+        "--publish",
+        metavar="ADDRESS",
+        help="publish results over ZeroMQ, such as tcp://127.0.0.1:5592",
+    )
+    parser.add_argument(
+        "--threshold",
+        type=options.decibels,
+        metavar="DB",
+        help="SNR needed (default: the store's, or 20)",
+    )
+    parser.add_argument(
+        "--moves",
+        type=options.ranged(int, 0, 200),
+        default=6,
+        help="the most for one tag (default 6)",
+    )
+    parser.add_argument(
+        "--reads",
+        type=options.ranged(int, 4, 10_000),
+        default=DEFAULT_READS,
+        help="for one verdict (default %(default)s)",
+    )
     options.add_false_accept(parser)
     options.add_json(parser)
     live.add_radio_options(parser)
@@ -30,7 +58,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def verdict_table(as_json: bool, simulated: bool) -> Table:
     truth = {"truth": 11} if simulated else {}
-    return Table(as_json, epc=24, **truth, verdict=12, score=8, moves=5, distance_m=10, snr_db=6, reason=0)
+    return Table(
+        as_json, epc=24, **truth, verdict=12, score=8, moves=5, distance_m=10, snr_db=6, reason=0
+    )
 
 
 def simulated_enrolment(station: Station, bench: Bench, tags: int = DEMO_TAGS) -> Iterator[Record]:
@@ -56,22 +86,49 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as cleanup:
         setup = live.set_up(arguments, cleanup)
         risk = {
-            "travel_m": live.travel_m(arguments, setup), "threshold_db": arguments.threshold, "most_moves": arguments.moves,
-            "reads": arguments.reads, "automatic": not arguments.sim, "store": None if is_new else arguments.store, "power_db": setup.power_db,
-        }  # fmt: skip
-        verifier = {key: getattr(arguments, key) for key in ("store", "false_accept", "enroll", "name", "product")}
-        station = Station(setup.radio, setup.reader, risk, verifier, setup.positioner, arguments.move_timeout, arguments.publish)
-        table = enroll.results_table(arguments.json) if arguments.enroll else verdict_table(arguments.json, arguments.sim)
+            "travel_m": live.travel_m(arguments, setup),
+            "threshold_db": arguments.threshold,
+            "most_moves": arguments.moves,
+            "reads": arguments.reads,
+            "automatic": not arguments.sim,
+            "store": None if is_new else arguments.store,
+            "power_db": setup.power_db,
+        }
+        verifier = {
+            key: getattr(arguments, key)
+            for key in ("store", "false_accept", "enroll", "name", "product")
+        }
+        station = Station(
+            setup.radio,
+            setup.reader,
+            risk,
+            verifier,
+            setup.positioner,
+            arguments.move_timeout,
+            arguments.publish,
+        )
+        table = (
+            enroll.results_table(arguments.json)
+            if arguments.enroll
+            else verdict_table(arguments.json, arguments.sim)
+        )
         results: Iterator[Record] = iter(station.results.get, None)
         if arguments.sim:
-            results = (simulated_enrolment if arguments.enroll else simulated_checks)(station, setup.bench)
+            results = (simulated_enrolment if arguments.enroll else simulated_checks)(
+                station, setup.bench
+            )
         count = arguments.count or (10 if arguments.sim and not arguments.enroll else None)
         with station:
-            say(f"Running on {setup.radio.description}. " + ("" if arguments.sim else "Present a tag; Ctrl-C stops."))
+            say(
+                f"Running on {setup.radio.description}. "
+                + ("" if arguments.sim else "Present a tag; Ctrl-C stops.")
+            )
             try:
                 for record in itertools.islice(results, count):
                     table.add_all([record])
-                    all_well &= record.get("verdict", "genuine") == "genuine" and "refused" not in record
+                    all_well &= (
+                        record.get("verdict", "genuine") == "genuine" and "refused" not in record
+                    )
             except KeyboardInterrupt:
                 say("Stopping.")
         live.report_timing(station.reader)

@@ -17,7 +17,11 @@ from rfprint.tags.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tags", type=options.ranged(int, 1, 1000), help="to survey, one after another (default 1, or with --sim 6)")
+    parser.add_argument(
+        "--tags",
+        type=options.ranged(int, 1, 1000),
+        help="to survey, one after another (default 1, or with --sim 6)",
+    )
     parser.add_argument("--output", type=Path, metavar="PNG", help="draw the heat map here")
     parser.add_argument("--store", help="keep the map in this store, for the station's search")
     options.add_json(parser)
@@ -30,10 +34,22 @@ def _print_heat_map(distances_m: np.ndarray, snr_db: np.ndarray) -> None:
     from rich.table import Table as Grid
     from rich.text import Text
 
-    table = Grid("cm", *(f"{100 * d:.3g}" for d in distances_m), title="SNR in dB", box=None, padding=(0, 0, 0, 1))
+    table = Grid(
+        "cm",
+        *(f"{100 * d:.3g}" for d in distances_m),
+        title="SNR in dB",
+        box=None,
+        padding=(0, 0, 0, 1),
+    )
     for number, row in enumerate(snr_db, 1):
         warmth = np.clip((row - 12) / 20, 0, 1)
-        cells = (Text(f"{v:4.0f}" if v > UNREAD_DB else "   -", f"black on rgb({255 - int(180 * w)},{120 + int(110 * w)},110)") for v, w in zip(row, warmth))
+        cells = (
+            Text(
+                f"{v:4.0f}" if v > UNREAD_DB else "   -",
+                f"black on rgb({255 - int(180 * w)},{120 + int(110 * w)},110)",
+            )
+            for v, w in zip(row, warmth)
+        )
         table.add_row(f"tag {number}", *cells)
     Console(width=max(80, 6 * len(distances_m) + 10)).print(table)
 
@@ -41,7 +57,9 @@ def _print_heat_map(distances_m: np.ndarray, snr_db: np.ndarray) -> None:
 def run(arguments: argparse.Namespace) -> int:
     rows, table = [], Table(True)
     with ExitStack() as cleanup:
-        store = cleanup.enter_context(Store(arguments.store, create=True)) if arguments.store else None
+        store = (
+            cleanup.enter_context(Store(arguments.store, create=True)) if arguments.store else None
+        )
         if not arguments.sim and not arguments.positioner:
             raise InputError("a survey needs --positioner; `rfprint positioner --manual` will do")
         setup = live.set_up(arguments, cleanup)
@@ -64,7 +82,16 @@ def run(arguments: argparse.Namespace) -> int:
                     found = probe.measure(0.05 if arguments.sim else 0.2)
                     row.append(found.median_snr_db or UNREAD_DB)
                     if arguments.json:
-                        table.add_all([{"tag": number + 1, "distance_m": distance_m, "snr_db": found.median_snr_db, "reads": len(found.snr_db)}])
+                        table.add_all(
+                            [
+                                {
+                                    "tag": number + 1,
+                                    "distance_m": distance_m,
+                                    "snr_db": found.median_snr_db,
+                                    "reads": len(found.snr_db),
+                                }
+                            ]
+                        )
                 rows.append(row)
         snr_db = np.array(rows)
         if not arguments.json:
@@ -79,5 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         title = "SNR by distance" + (" (simulated)" if arguments.sim else "")
         with replacing(arguments.output) as file:
-            figures.snr_heat_map(title, distances_m, snr_db, [f"tag {k + 1}" for k in range(len(rows))]).savefig(file, format="png", dpi=150)
+            figures.snr_heat_map(
+                title, distances_m, snr_db, [f"tag {k + 1}" for k in range(len(rows))]
+            ).savefig(file, format="png", dpi=150)
     return 0

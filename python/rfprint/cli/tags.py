@@ -37,7 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _find(store: Store, word: str) -> Tag:
     found = store.tags(name=word) or store.tags(epc=word.upper())
     if len(found) != 1:
-        raise InputError(f"{len(found)} tags have the EPC {word}; give a name" if found else f"no tag is enrolled as {word!r}")
+        raise InputError(
+            f"{len(found)} tags have the EPC {word}; give a name"
+            if found
+            else f"no tag is enrolled as {word!r}"
+        )
     return found[0]
 
 
@@ -48,19 +52,37 @@ def _placements(store: Store, tag: Tag) -> Iterator[Record]:
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return (
+        f"'{value}"
+        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        else value
+    )
 
 
 def _export(store: Store, path: Path) -> None:
     if path.exists() and path.suffix.lower() != ".csv":
         raise InputError(f"{path} exists and is not a CSV file; choose another name")
-    columns = ["name", "epc", "product", "placement", "source", "enrolled_at", "link", "reads", "snr_db", "usable", *TRAITS]
+    columns = [
+        "name",
+        "epc",
+        "product",
+        "placement",
+        "source",
+        "enrolled_at",
+        "link",
+        "reads",
+        "snr_db",
+        "usable",
+        *TRAITS,
+    ]
     with replacing(path) as file:
         text = io.TextIOWrapper(file, "utf-8-sig", newline="")
         writer = csv.writer(text)
         writer.writerow(columns)
         for tag in store.tags():
-            writer.writerows([_as_text(row[key]) for key in columns] for row in _placements(store, tag))
+            writer.writerows(
+                [_as_text(row[key]) for key in columns] for row in _placements(store, tag)
+            )
         text.detach()
 
 
@@ -68,17 +90,31 @@ def run(arguments: argparse.Namespace) -> int:
     with Store(arguments.store) as store:
         match arguments.action:
             case "list":
-                Table(arguments.json, name=24, epc=24, placements=10, product=0).add_all(store.listing())
+                Table(arguments.json, name=24, epc=24, placements=10, product=0).add_all(
+                    store.listing()
+                )
             case "show":
-                columns = {"placement": 9, "enrolled_at": 25, "reads": 5, "snr_db": 6, "usable": 6, "clock_ppm": 10, "source": 0}
-                Table(arguments.json, **columns).add_all(_placements(store, _find(store, arguments.tag)))
+                columns = {
+                    "placement": 9,
+                    "enrolled_at": 25,
+                    "reads": 5,
+                    "snr_db": 6,
+                    "usable": 6,
+                    "clock_ppm": 10,
+                    "source": 0,
+                }
+                Table(arguments.json, **columns).add_all(
+                    _placements(store, _find(store, arguments.tag))
+                )
             case "remove":
                 store.remove_tag(tag := _find(store, arguments.tag))
                 say(f"Removed {tag.name}")
             case "export":
                 _export(store, Path(arguments.file))
             case "audit":
-                Table(arguments.json, at=25, epc=24, verdict=12, score=8, recording=0).add_all(store.audit())
+                Table(arguments.json, at=25, epc=24, verdict=12, score=8, recording=0).add_all(
+                    store.audit()
+                )
             case "remeasure":
                 say(f"Measured {store.measure_again()} placements")
     return 0

@@ -20,9 +20,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     recordings = [options.recording(arguments, path) for path in arguments.recordings]
-    with Store(arguments.store) as store, ProgressBar("Verifying", sum(map(len, recordings))) as progress:
+    with (
+        Store(arguments.store) as store,
+        ProgressBar("Verifying", sum(map(len, recordings))) as progress,
+    ):
         verifier = Verifier(store, arguments.false_accept, arguments.name, arguments.product)
-        verdicts = [verdict for one in recordings for verdict in verify_recording(verifier, one, progress)]
+        verdicts = [
+            verdict for one in recordings for verdict in verify_recording(verifier, one, progress)
+        ]
         store.log(verdicts)
     width = max(9, *map(len, arguments.recordings))
     table = Table(arguments.json, recording=width, epc=24, verdict=12, score=8, reason=0)

@@ -25,7 +25,9 @@ class Client:
         return distance(reply, "min_m"), distance(reply, "max_m")
 
     def move_to(self, distance_m: float) -> float:
-        reached = distance(self._ask({"op": "move", "distance_m": distance_m}, "arrived", self._timeout_s))
+        reached = distance(
+            self._ask({"op": "move", "distance_m": distance_m}, "arrived", self._timeout_s)
+        )
         if abs(reached - distance_m) > TOLERANCE_M:
             raise PositionerError(f"it stopped at {reached:g} m instead of {distance_m:g} m")
         return reached
@@ -45,7 +47,10 @@ class Client:
             raise PositionerError(f"cannot reach {self.address}: {error}") from error
         except (ValueError, RecursionError) as error:
             raise PositionerError("its answer is not JSON") from error
-        if not isinstance(reply, dict) or (reply.get("id"), reply.get("version")) != (request["id"], VERSION):
+        if not isinstance(reply, dict) or (reply.get("id"), reply.get("version")) != (
+            request["id"],
+            VERSION,
+        ):
             raise PositionerError("its answer has the wrong id or version")
         if reply.get("status") != wanted:
             raise PositionerError(repr(reply.get("reason", reply.get("status")))[:200].strip("'"))

@@ -13,20 +13,36 @@ REPLY_S = 2.0
 HOMING_S = 120.0
 TOLERANCE_MM = 0.2
 JOG_CANCEL, SOFT_RESET = b"\x85", b"\x18"
-_ERRORS = {"5": "homing is not enabled", "8": "it is not idle", "9": "it is locked", "15": "the move exceeds its soft limits"}
+_ERRORS = {
+    "5": "homing is not enabled",
+    "8": "it is not idle",
+    "9": "it is locked",
+    "15": "the move exceeds its soft limits",
+}
 
 
 class GrblStage:
     """The tag is at `zero_m` from the antennas when the axis is at machine position 0. The
     distance grows with the coordinate, unless `reverse`."""
 
-    def __init__(self, port: str, travel_m: tuple[float, float], zero_m: float, axis: str = "X", reverse: bool = False, feed_mm_min: float = 1500, home: bool = False) -> None:
+    def __init__(
+        self,
+        port: str,
+        travel_m: tuple[float, float],
+        zero_m: float,
+        axis: str = "X",
+        reverse: bool = False,
+        feed_mm_min: float = 1500,
+        home: bool = False,
+    ) -> None:
         self.travel_m, self._zero_m, self._feed = travel_m, zero_m, feed_mm_min
         self._axis, self._mm_per_m = axis, -1000 if reverse else 1000
         self._offset: float | None = None
         self._partial, self._lost, self._unit_mm = b"", "", 1.0
         try:
-            self._port = serial.Serial(port, 115200, timeout=0.05, write_timeout=REPLY_S, exclusive=True)
+            self._port = serial.Serial(
+                port, 115200, timeout=0.05, write_timeout=REPLY_S, exclusive=True
+            )
         except (OSError, ValueError) as error:
             raise PositionerError(f"cannot open {port}: {error}") from error
         try:
@@ -77,7 +93,9 @@ class GrblStage:
     @staticmethod
     def _expect_idle(state: str) -> None:
         if state == "Alarm":
-            raise PositionerError("the controller is in alarm; check the rail, then start with --home")
+            raise PositionerError(
+                "the controller is in alarm; check the rail, then start with --home"
+            )
         if state != "Idle":
             raise PositionerError(f"the controller is in the state {state}")
 
@@ -88,7 +106,7 @@ class GrblStage:
             if answer == "ok":
                 return said
             if answer.startswith("error:"):
-                raise PositionerError(f"the controller refused {line}: {_ERRORS.get(answer[6:], answer)}")
+                raise PositionerError(f"GRBL refused {line}: {_ERRORS.get(answer[6:], answer)}")
             said.append(answer)
         raise PositionerError(f"the controller did not answer {line}")
 
@@ -97,7 +115,9 @@ class GrblStage:
         # A work position is of use only once an offset has come, which is at least every 30 reports.
         for _ in range(32):
             self._write(b"?")
-            report = next((line for line in self._lines(REPLY_S) if re.fullmatch(r"<\w+.*\|.*>", line)), None)
+            report = next(
+                (line for line in self._lines(REPLY_S) if re.fullmatch(r"<\w+.*\|.*>", line)), None
+            )
             if report is None:
                 raise PositionerError("the controller does not report its status")
             state, *fields = report[1:-1].split("|")
@@ -125,7 +145,9 @@ class GrblStage:
                 break
             yield line
         if self._lost:
-            raise PositionerError(f"the controller {self._lost}, so its position is lost; start again with --home")
+            raise PositionerError(
+                f"the controller {self._lost}, so its position is lost; start again with --home"
+            )
 
     def _raw_lines(self, timeout_s: float) -> Iterator[str]:
         deadline = time.monotonic() + timeout_s

@@ -14,7 +14,12 @@ class Operator:
         return self._distance_m
 
     def move_to(self, distance_m: float) -> float:
-        print(f"\aPut the tag at {100 * distance_m:.1f} cm, let go, and press Enter (n: cannot). ", end="", file=sys.stderr, flush=True)
+        print(
+            f"\aPut the tag at {100 * distance_m:.1f} cm, let go, and press Enter (n: cannot). ",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
         answer = sys.stdin.readline()
         if not answer or answer.strip().lower().startswith("n"):
             self._distance_m = None

@@ -47,7 +47,12 @@ class Server:
         if request.get("version") != VERSION:
             raise PositionerError(f"this positioner speaks version {VERSION} of the protocol")
         if request.get("op") == "status":
-            return {"status": "ready", "distance_m": self._stage.position(), "min_m": near, "max_m": far}
+            return {
+                "status": "ready",
+                "distance_m": self._stage.position(),
+                "min_m": near,
+                "max_m": far,
+            }
         if request.get("op") != "move":
             raise PositionerError('op must be "move" or "status"')
         if not near <= (target := distance(request)) <= far:

@@ -27,7 +27,9 @@ def open_wav(path: Path) -> Recording:
         header = file.read(4096)
     at = header.find(b"fmt ")
     # SciPy cannot map samples of three bytes, or a file shorter than its header says.
-    mappable = header[at + 22 : at + 24] != b"\x18\0" and path.stat().st_size > LARGEST_LOADED_BYTES >> 6
+    mappable = (
+        header[at + 22 : at + 24] != b"\x18\0" and path.stat().st_size > LARGEST_LOADED_BYTES >> 6
+    )
     if not mappable:
         _check_size(path)
     try:
@@ -54,13 +56,17 @@ def open_mat(path: Path) -> Recording:
         for name, value in variables.items()
         if isinstance(value, np.ndarray) and value.dtype.kind in "iufc"
     }
-    rates = [abs(v.item()) for name, v in numeric.items() if name.lower() in RATE_NAMES and v.size == 1]
+    rates = [
+        abs(v.item()) for name, v in numeric.items() if name.lower() in RATE_NAMES and v.size == 1
+    ]
     signals = {name: value for name, value in numeric.items() if value.size > 16}
     if sorted(name.lower() for name in signals) == ["i", "q"]:
         parts = [signals[name].ravel() for name in sorted(signals, key=str.lower)]
         signals = {"iq": np.column_stack(parts)} if len(parts[0]) == len(parts[1]) else signals
     if len(signals) != 1:
-        raise InputError(f"{path} must hold one array of samples; it has {', '.join(signals) or 'none'}")
+        raise InputError(
+            f"{path} must hold one array of samples; it has {', '.join(signals) or 'none'}"
+        )
     return _from_array(path, signals.popitem()[1], rates[0] if rates else 0)
 
 
@@ -78,13 +84,18 @@ def _from_array(path: Path, array: np.ndarray, rate: float) -> Recording:
         array = array.T
     pairs = array.shape[1:] == (2,) and array.dtype.kind != "c"
     if array.ndim != 1 and not pairs:
-        raise InputError(f"{path} holds an array of shape {array.shape}; one signal, or I and Q, is needed")
+        raise InputError(
+            f"{path} holds an array of shape {array.shape}; one signal, or I and Q, is needed"
+        )
     kind = SampleType(array.real.dtype, pairs or array.dtype.kind == "c")
     captures = [Capture(0, whole_samples(str(path), array.nbytes, kind))]
     if offset is not None and array.flags.c_contiguous:
         return Recording(str(path), rate, kind, captures, mapped(path, offset))
     size = kind.frame_bytes
     return Recording(
-        str(path), rate, kind, captures,
+        str(path),
+        rate,
+        kind,
+        captures,
         lambda at, count: np.ascontiguousarray(array[at // size : (at + count) // size]).data,
     )

@@ -8,8 +8,14 @@ from rfprint.recording.samples import Capture, Recording, SampleType, mapped, wh
 
 RAW_FORMATS = {"cf32": "cf32_le", "ci16": "ci16_le", "ci8": "ci8", "cu8": "cu8", "f32": "rf32_le"}
 _EXTENSIONS = {name: name for name in RAW_FORMATS} | {
-    "cfile": "cf32", "fc32": "cf32", "c64": "cf32", "sc16": "ci16", "cs16": "ci16", "cs8": "ci8", "sc8": "ci8",
-}  # fmt: skip
+    "cfile": "cf32",
+    "fc32": "cf32",
+    "c64": "cf32",
+    "sc16": "ci16",
+    "cs16": "ci16",
+    "cs8": "ci8",
+    "sc8": "ci8",
+}
 _CONTAINERS = {"npy": arrays.open_npy, "wav": arrays.open_wav, "mat": arrays.open_mat}
 LOWEST_RATE, HIGHEST_RATE = 1e3, 100e9
 
@@ -17,11 +23,16 @@ LOWEST_RATE, HIGHEST_RATE = 1e3, 100e9
 def is_recording(path: Path) -> bool:
     """Whether a file in a folder is one to read. A SigMF pair counts once."""
     name = path.name.lower()
-    known = name.endswith((sigmf.META, *sigmf.ARCHIVES)) or path.suffix[1:].lower() in _EXTENSIONS | _CONTAINERS
+    known = (
+        name.endswith((sigmf.META, *sigmf.ARCHIVES))
+        or path.suffix[1:].lower() in _EXTENSIONS | _CONTAINERS
+    )
     return known and not name.startswith(".") and path.is_file()
 
 
-def open_recording(path: str | Path, rate: float | None = None, format: str | None = None, channel: int = 0) -> Recording:
+def open_recording(
+    path: str | Path, rate: float | None = None, format: str | None = None, channel: int = 0
+) -> Recording:
     """`rate` and `format` are for files that do not say; SigMF's own always hold."""
     recording = _open(Path(path), rate, format)
     recording.name, recording.channel = str(path), channel
@@ -30,7 +41,9 @@ def open_recording(path: str | Path, rate: float | None = None, format: str | No
     if not LOWEST_RATE <= recording.sample_rate <= HIGHEST_RATE:
         raise InputError(f"{path}: a sample rate of {recording.sample_rate:g} Hz cannot be right")
     if not 0 <= channel < recording.sample_type.channels:
-        raise InputError(f"{path} has no channel {channel}; it has {recording.sample_type.channels}")
+        raise InputError(
+            f"{path} has no channel {channel}; it has {recording.sample_type.channels}"
+        )
     return recording
 
 
@@ -43,7 +56,9 @@ def _open(path: Path, rate: float | None, format: str | None) -> Recording:
         raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
     lone_data = name.endswith(sigmf.DATA) and format and not sigmf.beside(path, sigmf.META).exists()
     if (is_stem or name.endswith((sigmf.META, sigmf.DATA, *sigmf.ARCHIVES))) and not lone_data:
-        recording = sigmf.open_archive(path) if name.endswith(sigmf.ARCHIVES) else sigmf.open_pair(path)
+        recording = (
+            sigmf.open_archive(path) if name.endswith(sigmf.ARCHIVES) else sigmf.open_pair(path)
+        )
         recording.sample_rate = recording.sample_rate or rate or 0
         return recording
     if extension in _CONTAINERS:
@@ -52,7 +67,10 @@ def _open(path: Path, rate: float | None, format: str | None) -> Recording:
         return recording
     format = format or _EXTENSIONS.get(extension)
     if format not in RAW_FORMATS:
-        raise InputError(f"{path}: its name does not tell the sample format; add --format {'|'.join(RAW_FORMATS)}")
+        raise InputError(
+            f"{path}: its name does not tell the sample format; add --format "
+            f"{'|'.join(RAW_FORMATS)}"
+        )
     kind = SampleType.named(RAW_FORMATS[format])
     captures = [Capture(0, whole_samples(str(path), path.stat().st_size, kind))]
     return Recording(str(path), rate or 0, kind, captures, mapped(path))

@@ -81,7 +81,9 @@ class Recording:
         return sum(capture.length for capture in self.captures)
 
     @classmethod
-    def from_array(cls, samples: np.ndarray, sample_rate: float, name: str = "samples") -> "Recording":
+    def from_array(
+        cls, samples: np.ndarray, sample_rate: float, name: str = "samples"
+    ) -> "Recording":
         data = np.ascontiguousarray(samples, np.complex64 if np.iscomplexobj(samples) else "f4")
         raw = data.reshape(-1).view(np.uint8)
         kind = SampleType(np.dtype("f4"), np.iscomplexobj(data))
@@ -92,7 +94,9 @@ class Recording:
         step = max(1, CHUNK_SAMPLES // self.sample_type.channels)
         for run in [capture] if capture else self.captures:
             for start in range(0, run.length, step):
-                buffer = self.source(run.offset + start * size, min(step, run.length - start) * size)
+                buffer = self.source(
+                    run.offset + start * size, min(step, run.length - start) * size
+                )
                 yield from self.sample_type.convert(buffer, self.channel)
 
     def read(self) -> np.ndarray:
@@ -106,7 +110,9 @@ def mapped(path: Path, base: int = 0) -> ByteSource:
         lead = (base + offset) % mmap.ALLOCATIONGRANULARITY
         flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
         with path.open("rb") as file:
-            view = mmap.mmap(file.fileno(), lead + count, flags, mmap.PROT_READ, offset=base + offset - lead)
+            view = mmap.mmap(
+                file.fileno(), lead + count, flags, mmap.PROT_READ, offset=base + offset - lead
+            )
         return memoryview(view)[lead:]
 
     return source

@@ -12,7 +12,14 @@ import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.files import replacing
-from rfprint.recording.samples import ByteSource, Capture, Recording, SampleType, mapped, whole_samples
+from rfprint.recording.samples import (
+    ByteSource,
+    Capture,
+    Recording,
+    SampleType,
+    mapped,
+    whole_samples,
+)
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
@@ -53,7 +60,9 @@ def open_archive(path: Path) -> Recording:
         metas = [name for name in sizes if name.endswith(META) and Path(name).name[0] != "."]
         data = metas[0][: -len(META)] + DATA if len(metas) == 1 else ""
         if data not in sizes:
-            raise InputError(f"{path} must hold one SigMF recording; it has {len(metas)} {META} files")
+            raise InputError(
+                f"{path} must hold one SigMF recording; it has {len(metas)} {META} files"
+            )
         meta, stream = _parse(str(path), extract(metas[0])), extract(data)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
         raise InputError(f"{path} is not a whole SigMF archive: {error}") from error
@@ -101,12 +110,16 @@ def _describe(name: str, meta: dict[str, Any], size: int, source: ByteSource) ->
         raise InputError(f"{name}: captures must be a list")
     entries = sorted(entries, key=lambda entry: number(entry, "core:sample_start"))
     skipped = np.cumsum([int(number(entry, "core:header_bytes")) for entry in entries]).tolist()
-    total = whole_samples(name, size - skipped[-1] - int(number(header, "core:trailing_bytes")), kind)
+    total = whole_samples(
+        name, size - skipped[-1] - int(number(header, "core:trailing_bytes")), kind
+    )
 
     first = int(number(header, "core:offset"))
     starts = [int(number(entry, "core:sample_start")) for entry in entries]
     bounds = [0, *(min(max(start - first, 0), total) for start in starts[1:]), total]
-    lost = [number(entry, "core:global_index", start) - start for entry, start in zip(entries, starts)]
+    lost = [
+        number(entry, "core:global_index", start) - start for entry, start in zip(entries, starts)
+    ]
     captures = [
         Capture(
             skipped[k] + bounds[k] * kind.frame_bytes,
@@ -117,13 +130,17 @@ def _describe(name: str, meta: dict[str, Any], size: int, source: ByteSource) ->
         for k, entry in enumerate(entries)
     ]
     labels = {key[8:]: value for key, value in header.items() if key.startswith("rfprint:")}
-    return Recording(name, number(header, "core:sample_rate"), kind, captures, source, labels=labels)
+    return Recording(
+        name, number(header, "core:sample_rate"), kind, captures, source, labels=labels
+    )
 
 
 class SigmfWriter:
     """Writes the metadata first, so that whatever samples reach the disk can be opened."""
 
-    def __init__(self, stem: str | Path, sample_rate: float, description: str, **labels: Any) -> None:
+    def __init__(
+        self, stem: str | Path, sample_rate: float, description: str, **labels: Any
+    ) -> None:
         self.meta_path, self.data_path = beside(Path(stem), META), beside(Path(stem), DATA)
         for path in (self.meta_path, self.data_path):
             if path.exists():

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from rfprint.files import replacing
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; max-width: 1080px; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933 }
+body { max-width: 1080px; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 2em; border-bottom: 1px solid #cbd2d9 }
 p { max-width: 75ch }
 .notice { background: #fef3c7; padding: .6em 1em; border-radius: 4px }
@@ -35,17 +36,30 @@ class Page:
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         def line(tag: str, cells: Sequence[Any]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+            return (
+                "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+            )
 
-        self._parts.append("<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>")
+        self._parts.append(
+            "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"
+        )
 
     def figure(self, figure: Figure) -> None:
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=160)
-        source, title = base64.b64encode(image.getvalue()).decode(), escape(figure.axes[0].get_title())
-        self._parts.append(f'<img alt="{title}" width="{100 * figure.get_figwidth():.0f}" src="data:image/png;base64,{source}">')
+        source, title = (
+            base64.b64encode(image.getvalue()).decode(),
+            escape(figure.axes[0].get_title()),
+        )
+        self._parts.append(
+            f'<img alt="{title}" width="{100 * figure.get_figwidth():.0f}" '
+            f'src="data:image/png;base64,{source}">'
+        )
 
     def save(self, path: str | Path) -> None:
-        head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{self._title}</title><style>{_STYLE}</style>'
+        head = (
+            '<!doctype html><html lang="en"><meta '
+            f'charset="utf-8"><title>{self._title}</title><style>{_STYLE}</style>'
+        )
         with replacing(path) as file:
             file.write("\n".join([head, *self._parts]).encode(errors="replace"))

@@ -15,7 +15,9 @@ class Rate:
     @classmethod
     def of(cls, outcomes: Any, trials: int | None = None) -> "Rate":
         """Give `trials` where the outcomes are not all independent."""
-        return cls(float(np.mean(outcomes)) if len(outcomes) else float("nan"), trials or len(outcomes))
+        return cls(
+            float(np.mean(outcomes)) if len(outcomes) else float("nan"), trials or len(outcomes)
+        )
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -27,11 +29,19 @@ class Rate:
     def record(self, key: str) -> dict[str, Any]:
         if not self.trials:
             return {key: None}
-        return {key: round(self.value, 4), f"{key}_interval": [round(end, 4) for end in self.interval], f"{key}_trials": self.trials}
+        return {
+            key: round(self.value, 4),
+            f"{key}_interval": [round(end, 4) for end in self.interval],
+            f"{key}_trials": self.trials,
+        }
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{100 * self.value:.1f} % ({100 * low:.1f} to {100 * high:.1f})" if self.trials else "-"
+        return (
+            f"{100 * self.value:.1f} % ({100 * low:.1f} to {100 * high:.1f})"
+            if self.trials
+            else "-"
+        )
 
 
 def det_curve(genuine: np.ndarray, impostor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

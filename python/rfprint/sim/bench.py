@@ -32,7 +32,14 @@ class Bench:
 
     travel_m = room.TRAVEL_M
 
-    def __init__(self, seed: int = 0, visit: int = 0, sample_rate: float = SAMPLE_RATE, variation: Variation | None = None, copper_m: float | None = None) -> None:
+    def __init__(
+        self,
+        seed: int = 0,
+        visit: int = 0,
+        sample_rate: float = SAMPLE_RATE,
+        variation: Variation | None = None,
+        copper_m: float | None = None,
+    ) -> None:
         """`seed` decides the stock of tags. With another `visit`, they are met afresh."""
         self.rng = np.random.default_rng([seed, 0, visit])
         self._seed, self._variation = seed, variation
@@ -45,7 +52,9 @@ class Bench:
 
     def stock(self, number: int, type: int = 0, epc: str | None = None) -> Chip:
         """A genuine tag: the same chip whenever it is asked for."""
-        return Factory(np.random.default_rng([self._seed, 1, type, number]), self._variation).chip(type, epc)
+        return Factory(np.random.default_rng([self._seed, 1, type, number]), self._variation).chip(
+            type, epc
+        )
 
     def new_setting(self) -> room.Setting:
         return room.Setting.draw(self.rng, self._copper_m)
@@ -55,7 +64,9 @@ class Bench:
         with self._lock:
             self.setting = setting or self.new_setting()
             self._tags = [
-                Presented(chip, self.new_setting() if k else self.setting, self.factory.visit_drift())
+                Presented(
+                    chip, self.new_setting() if k else self.setting, self.factory.visit_drift()
+                )
                 for k, chip in enumerate(chips)
             ]
             self._update()
@@ -78,8 +89,14 @@ class Bench:
 
     def record(self, seconds: float, **reader_settings: Any) -> np.ndarray:
         """What the receiver gets while our reader runs for this long."""
-        defaults = {"sample_rate": self.sample_rate, "channels_hz": [room.FREQUENCY_HZ], "off_s": 1e-3}
-        return _core.Reader(defaults | reader_settings).run(self.air, round(seconds * self.sample_rate))
+        defaults = {
+            "sample_rate": self.sample_rate,
+            "channels_hz": [room.FREQUENCY_HZ],
+            "off_s": 1e-3,
+        }
+        return _core.Reader(defaults | reader_settings).run(
+            self.air, round(seconds * self.sample_rate)
+        )
 
     def _update(self) -> None:
         bit_energy = (LEAK * STATE_DIFFERENCE / 2) ** 2 * self.sample_rate / 40e3

@@ -23,7 +23,14 @@ class simulated_bench(Bench):
     """A bench with a radio for `bench_source` and `bench_sink`, and a positioner served over
     ZeroMQ. It starts with the first tag of its stock in the holder."""
 
-    def __init__(self, seed: int = 0, visit: int = 0, sample_rate: float = SAMPLE_RATE, transport_s: float = 50e-6, real_time: bool = False) -> None:
+    def __init__(
+        self,
+        seed: int = 0,
+        visit: int = 0,
+        sample_rate: float = SAMPLE_RATE,
+        transport_s: float = 50e-6,
+        real_time: bool = False,
+    ) -> None:
         super().__init__(seed, visit, sample_rate)
         self.radio = _blocks.SimulatedRadio(self.air, transport_s, real_time)
         self._folder = tempfile.TemporaryDirectory(prefix="rfprint-")

@@ -70,10 +70,14 @@ class Factory:
 
     def chip(self, type: int = 0, epc: str | None = None) -> Chip:
         design, own = np.random.default_rng([2025, type]), self._spread(1)
-        offsets = {name: design.normal(0, spreads[1]) + own[name] for name, spreads in SPREADS.items()}
+        offsets = {
+            name: design.normal(0, spreads[1]) + own[name] for name, spreads in SPREADS.items()
+        }
         strength_db, sensitivity_db = design.normal(0, 2, 2) + self._rng.normal(0, 1, 2)
         serial = int(self._rng.integers(1 << 48))
-        return Chip(epc or f"3034F0C5A1B2{serial:012X}", type, serial, offsets, strength_db, sensitivity_db)
+        return Chip(
+            epc or f"3034F0C5A1B2{serial:012X}", type, serial, offsets, strength_db, sensitivity_db
+        )
 
     def clone(self, original: Chip) -> Chip:
         """Another chip of the same model, with the same EPC."""

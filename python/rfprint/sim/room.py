@@ -35,9 +35,21 @@ class Setting:
     @classmethod
     def draw(cls, rng: np.random.Generator, copper_m: float | None = None) -> "Setting":
         headings = rng.standard_normal((CLUTTER, 3))
-        places = headings / np.linalg.norm(headings, axis=1, keepdims=True) * rng.uniform(0.4, 1.0, (CLUTTER, 1))
+        places = (
+            headings
+            / np.linalg.norm(headings, axis=1, keepdims=True)
+            * rng.uniform(0.4, 1.0, (CLUTTER, 1))
+        )
         phase, leak_phase, *phases = rng.uniform(0, 2 * np.pi, 2 + CLUTTER)
-        return cls(rng.normal(0, 0.01, 3), rng.normal(0, 0.35), phase, leak_phase, places + np.array([REFERENCE_M, 0, 0]), np.array(phases), copper_m)
+        return cls(
+            rng.normal(0, 0.01, 3),
+            rng.normal(0, 0.35),
+            phase,
+            leak_phase,
+            places + np.array([REFERENCE_M, 0, 0]),
+            np.array(phases),
+            copper_m,
+        )
 
     def paths(self, distance_m: float) -> np.ndarray:
         """The field from each antenna, relative to free space's at the reference distance."""
@@ -48,11 +60,16 @@ class Setting:
             (tag * [1, 1, -1] + [0, 0, 2 * TABLE_M], TABLE_REFLECTION),
         ]
         field = sum(strength * _ray(ANTENNAS, place) for place, strength in images)
-        objects = [(place, CLUTTER_AREA_M2, phase) for place, phase in zip(self.scatterers, self.scatter_phases)]
+        objects = [
+            (place, CLUTTER_AREA_M2, phase)
+            for place, phase in zip(self.scatterers, self.scatter_phases)
+        ]
         if self.copper_m is not None:
             objects.append((np.array([self.copper_m, 0, -0.03]), COPPER_AREA_M2, np.pi))
         for place, area, phase in objects:
-            field = field + np.sqrt(area / (4 * np.pi)) * np.exp(1j * phase) * _ray(ANTENNAS, place) * _ray(place, tag)
+            field = field + np.sqrt(area / (4 * np.pi)) * np.exp(1j * phase) * _ray(
+                ANTENNAS, place
+            ) * _ray(place, tag)
         if self.copper_m is not None:
             field = field / (1 + (COPPER_COUPLING_M / np.linalg.norm(tag - objects[-1][0])) ** 2)
         field = field / (1 + (DETUNING_M / np.linalg.norm(ANTENNAS - tag, axis=1)) ** 6)
@@ -62,4 +79,6 @@ class Setting:
 def _ray(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     length = np.linalg.norm(start - end, axis=-1)
     # The field stops growing inside the reactive zone.
-    return np.exp(-2j * np.pi * length / WAVELENGTH_M) / np.hypot(length, WAVELENGTH_M / (2 * np.pi))
+    return np.exp(-2j * np.pi * length / WAVELENGTH_M) / np.hypot(
+        length, WAVELENGTH_M / (2 * np.pi)
+    )

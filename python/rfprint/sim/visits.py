@@ -15,8 +15,12 @@ from rfprint.tags.store import Store
 PLACEMENT_S = 0.17  # about 24 reads
 
 
-def observe(bench: Bench, seconds: float = PLACEMENT_S, keep_samples: bool = False, **reader: Any) -> Evidence:
-    recording = Recording.from_array(bench.record(seconds, **reader), bench.sample_rate, "the simulated bench")
+def observe(
+    bench: Bench, seconds: float = PLACEMENT_S, keep_samples: bool = False, **reader: Any
+) -> Evidence:
+    recording = Recording.from_array(
+        bench.record(seconds, **reader), bench.sample_rate, "the simulated bench"
+    )
     return gather(Decoding(recording), keep_samples)
 
 
@@ -29,7 +33,13 @@ def place_anywhere(bench: Bench, *chips: Chip) -> None:
             return
 
 
-def enrol_chips(bench: Bench, store: Store, chips: Iterable[Chip], placements: int = 3, product: str | None = None) -> list[dict[str, Any]]:
+def enrol_chips(
+    bench: Bench,
+    store: Store,
+    chips: Iterable[Chip],
+    placements: int = 3,
+    product: str | None = None,
+) -> list[dict[str, Any]]:
     def visit(chip: Chip) -> tuple[str, Evidence]:
         place_anywhere(bench, chip)
         return "the simulated bench", observe(bench, keep_samples=True)

@@ -16,7 +16,9 @@ HEADROOM = 0.7  # of full scale; the leak's phase decides how near it comes to c
 
 def sweep(probe: Probe, amplitude: float | None, seconds: float = 0.15) -> Iterator[dict[str, Any]]:
     """`amplitude` is None when only listening."""
-    for level in [None] if amplitude is None else [amplitude * 10 ** (step / 20) for step in POWER_STEPS_DB]:
+    for level in (
+        [None] if amplitude is None else [amplitude * 10 ** (step / 20) for step in POWER_STEPS_DB]
+    ):
         if probe.reader:
             probe.reader.set(amplitude=level)
         for gain_db in probe.radio.gains_db:
@@ -24,10 +26,15 @@ def sweep(probe: Probe, amplitude: float | None, seconds: float = 0.15) -> Itera
             found = probe.measure(seconds)
             leak = median(found.carrier_levels or [0])
             yield {
-                "type": "sweep", "amplitude": level and round(level, 3), "rx_gain_db": gain_db,
-                "leak_dbfs": round(20 * np.log10(leak), 1) if leak else None, "clipping": found.clipped > 0 or leak > 1,
-                "reads": len(found.snr_db), "snr_db": found.median_snr_db, "failures": dict(found.failures),
-            }  # fmt: skip
+                "type": "sweep",
+                "amplitude": level and round(level, 3),
+                "rx_gain_db": gain_db,
+                "leak_dbfs": round(20 * np.log10(leak), 1) if leak else None,
+                "clipping": found.clipped > 0 or leak > 1,
+                "reads": len(found.snr_db),
+                "snr_db": found.median_snr_db,
+                "failures": dict(found.failures),
+            }
 
 
 def diagnose(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -40,14 +47,25 @@ def diagnose(rows: list[dict[str, Any]]) -> dict[str, Any]:
         top = max(row["snr_db"] for row in roomy)
         best = next(row for row in roomy if row["snr_db"] >= top - 1)
         power = f"--amplitude {best['amplitude']:g} " if best["amplitude"] else ""
-        return {"type": "diagnosis", "ok": True, "reason": f"tags read at {best['snr_db']:.0f} dB with {power}--rx-gain {best['rx_gain_db']:g}"}
+        return {
+            "type": "diagnosis",
+            "ok": True,
+            "reason": (
+                f"tags read at {best['snr_db']:.0f} dB with {power}--rx-gain {best['rx_gain_db']:g}"
+            ),
+        }
     failures = sum((Counter(row["failures"]) for row in clean), Counter[str]())
     if not clean:
-        reason = "leak: the carrier clips the receiver at every setting; turn the antennas away from each other or add attenuation"
+        reason = (
+            "leak: the carrier clips the receiver at every setting; turn the antennas away "
+            "from each other or add attenuation"
+        )
     elif any(row["reads"] for row in rows):
         reason = f"clipping: tags answer only where {ADVICE['clipping']}"
     elif all(row["leak_dbfs"] is None for row in rows):
-        reason = "no carrier: no command is heard; check the cables, the antenna ports and the frequency"
+        reason = (
+            "no carrier: no command is heard; check the cables, the antenna ports and the frequency"
+        )
     else:
         reason = why_no_epc(failures)
     return {"type": "diagnosis", "ok": False, "reason": reason}

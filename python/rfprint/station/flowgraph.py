@@ -52,8 +52,16 @@ class RadioFlowgraph(gr.top_block):
 class Station(RadioFlowgraph):
     """Inspects tag after tag. Each result arrives in `results`."""
 
-    def __init__(self, radio: Radio, reader: dict[str, Any] | None, risk: dict[str, Any], verifier: dict[str, Any],
-                 positioner: str | None = None, move_timeout_s: float = 30.0, publish: str | None = None) -> None:
+    def __init__(
+        self,
+        radio: Radio,
+        reader: dict[str, Any] | None,
+        risk: dict[str, Any],
+        verifier: dict[str, Any],
+        positioner: str | None = None,
+        move_timeout_s: float = 30.0,
+        publish: str | None = None,
+    ) -> None:
         super().__init__(radio, reader)
         self.results: queue.Queue[Record] = queue.Queue()
         self.risk = rfprint.risk_control(move_timeout_s=move_timeout_s + 2, **risk)

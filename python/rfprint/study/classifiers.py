@@ -1,4 +1,5 @@
-"""The paper's classifiers. Each is fitted, scaling and selection included, on the training rows alone."""
+"""The paper's classifiers. Each is fitted, scaling and selection included, on the training rows
+alone."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,14 +32,22 @@ def standardised(train: Sequence[Sample], test: Sequence[Sample]) -> tuple[np.nd
 
 
 def one_method(classifier: str, count: int) -> Methods:
-    def answer(train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]) -> dict[str, np.ndarray]:
+    def answer(
+        train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]
+    ) -> dict[str, np.ndarray]:
         known, new = (rows[:, SETS[count]] for rows in standardised(train, test))
-        return {f"{count} features, {classifier}": CLASSIFIERS[classifier]().fit(known, labels).predict(new)}
+        return {
+            f"{count} features, {classifier}": CLASSIFIERS[classifier]()
+            .fit(known, labels)
+            .predict(new)
+        }
 
     return answer
 
 
-def every_method(train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]) -> dict[str, np.ndarray]:
+def every_method(
+    train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]
+) -> dict[str, np.ndarray]:
     answers: dict[str, np.ndarray] = {}
     for classifier in CLASSIFIERS:
         for count in SETS:

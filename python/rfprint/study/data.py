@@ -13,7 +13,7 @@ from rfprint.tags.search import UNREAD_DB
 
 COHERENT, MAGNITUDE = "coherent", "magnitude"
 WAVEFORM_POINTS = 1280
-MOST_READS = 32
+MOST_READS = 12  # of each placement, for the forest
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,22 @@ class Sample:
 
     @classmethod
     def take(cls, recording: Recording, projection: str) -> "Sample | None":
-        reads = [read for read, _ in zip(Decoding(recording, projection == MAGNITUDE).reads(), range(5))]
+        reads = [
+            read for read, _ in zip(Decoding(recording, projection == MAGNITUDE).reads(), range(5))
+        ]
         if not reads:
             return None
         segment = reply_segment(reads[0]) / reads[0]["amplitude"]
-        area = np.interp(np.linspace(0, len(segment), WAVEFORM_POINTS + 1), np.arange(len(segment) + 1), np.r_[0, segment.cumsum()])
+        area = np.interp(
+            np.linspace(0, len(segment), WAVEFORM_POINTS + 1),
+            np.arange(len(segment) + 1),
+            np.r_[0, segment.cumsum()],
+        )
         waveform = np.diff(area) * WAVEFORM_POINTS / len(segment)
-        snrs = (median(read[key] for read in reads) for key in ("snr_db", "paper_snr_db"))
-        return cls(*snrs, paper_features(reads[0]), waveform.astype(np.float16))
+        snr_db, paper_snr_db = (
+            median(read[key] for read in reads) for key in ("snr_db", "paper_snr_db")
+        )
+        return cls(snr_db, paper_snr_db, paper_features(reads[0]), waveform.astype(np.float16))
 
 
 @dataclass
@@ -43,14 +51,21 @@ class Visit:
 
     tag: str
     type: str
-    samples: dict[str, list[Sample | None]] = field(default_factory=lambda: {COHERENT: [], MAGNITUDE: []})
+    samples: dict[str, list[Sample | None]] = field(
+        default_factory=lambda: {COHERENT: [], MAGNITUDE: []}
+    )
 
     def add(self, recording: Recording | None) -> None:
         for projection, samples in self.samples.items():
             samples.append(None if recording is None else Sample.take(recording, projection))
 
     def snr_db(self, projection: str, measure: str = "snr_db") -> np.ndarray:
-        return np.array([getattr(sample, measure) if sample else UNREAD_DB for sample in self.samples[projection]])
+        return np.array(
+            [
+                getattr(sample, measure) if sample else UNREAD_DB
+                for sample in self.samples[projection]
+            ]
+        )
 
     @property
     def readable(self) -> bool:
@@ -80,13 +95,17 @@ class Observation:
 
     @classmethod
     def take(cls, recording: Recording) -> "Observation":
-        evidence, features = Evidence(), []
+        evidence, features = Evidence(), list[np.ndarray]()
         for read in Decoding(recording).reads():
             evidence.add(read)
             if len(features) < MOST_READS:
                 features.append(paper_features(read))
         sighting = max(evidence.sightings(), key=lambda one: one.seen, default=None)
-        return cls(sighting and sighting.link, sighting and sighting.placement(), np.array(features, np.float32))
+        return cls(
+            sighting.link if sighting else None,
+            sighting.placement() if sighting else None,
+            np.array(features, np.float32),
+        )
 
 
 @dataclass(frozen=True)

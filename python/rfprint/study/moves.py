@@ -53,7 +53,11 @@ def walk(arm: Arm, visit: Visit, number: int, snr_map: SnrMap | None, threshold_
         if arm.search == "paper":
             index = snr_map.paper_step(readings, direction)
         else:
-            index = snr_map.guided_step(readings, threshold_db) if len(readings) <= Policy().most_moves else None
+            index = (
+                snr_map.guided_step(readings, threshold_db)
+                if len(readings) <= Policy().most_moves
+                else None
+            )
         if index is None:
             break
         readings[index] = snr_db[index]

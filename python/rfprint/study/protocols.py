@@ -27,7 +27,9 @@ class Protocol:
     folds: dict[int, int]  # by the number of the visit
     tasks: list[dict[int, str]]  # each gives its visits' classes
 
-    def splits(self, fold: int, without: int = -1) -> Iterator[tuple[dict[int, str], dict[int, str]]]:
+    def splits(
+        self, fold: int, without: int = -1
+    ) -> Iterator[tuple[dict[int, str], dict[int, str]]]:
         for task in self.tasks:
             train = {n: label for n, label in task.items() if self.folds[n] not in (fold, without)}
             test = {n: label for n, label in task.items() if self.folds[n] == fold}
@@ -45,31 +47,48 @@ def _by_type_and_tag(survey: Survey) -> dict[str, dict[str, list[int]]]:
 
 def across_types(survey: Survey, all_at_once: bool = False) -> Protocol:
     """CrossVal I: each pair of types, with one visit of each tag."""
-    firsts = {type: [visits[0] for visits in tags.values()] for type, tags in _by_type_and_tag(survey).items() if len(tags) >= FEWEST_IN_CLASS}
+    firsts = {
+        type: [visits[0] for visits in tags.values()]
+        for type, tags in _by_type_and_tag(survey).items()
+        if len(tags) >= FEWEST_IN_CLASS
+    }
     groups = [tuple(firsts)] if all_at_once else list(combinations(firsts, 2))
-    tasks = [{number: type for type in group for number in firsts[type]} for group in groups if len(group) > 1]
+    tasks = [
+        {number: type for type in group for number in firsts[type]}
+        for group in groups
+        if len(group) > 1
+    ]
     folds = {number: k % FOLDS for numbers in firsts.values() for k, number in enumerate(numbers)}
     return Protocol("CrossVal I", survey, folds, tasks[:MOST_TASKS])
 
 
 def within_types(survey: Survey) -> Protocol:
     """CrossVal II: a tag's visits, against as many other tags of its type with one visit each."""
-    folds, tasks = {}, []
+    folds, tasks = dict[int, int](), []
     for tags in _by_type_and_tag(survey).values():
         for offset, (tag, own) in enumerate(tags.items()):
             folds |= {number: (offset + k) % FOLDS for k, number in enumerate(own)}
             others = [visits[0] for other, visits in tags.items() if other != tag]
             if (count := min(len(own), len(others))) >= FEWEST_IN_CLASS:
-                tasks.append(dict.fromkeys(own[:count], "genuine") | dict.fromkeys(others[:count], "counterfeit"))
+                tasks.append(
+                    dict.fromkeys(own[:count], "genuine")
+                    | dict.fromkeys(others[:count], "counterfeit")
+                )
     tasks = tasks[:: 1 + len(tasks) // MOST_TASKS]
     used = {number for task in tasks for number in task}
-    return Protocol("CrossVal II", survey, {n: fold for n, fold in folds.items() if n in used}, tasks)
+    return Protocol(
+        "CrossVal II", survey, {n: fold for n, fold in folds.items() if n in used}, tasks
+    )
 
 
-def _samples(protocol: Protocol, arm: Arm, snr_map: SnrMap | None, threshold_db: float) -> dict[int, Sample]:
+def _samples(
+    protocol: Protocol, arm: Arm, snr_map: SnrMap | None, threshold_db: float
+) -> dict[int, Sample]:
     visits, chosen = protocol.survey.visits, {}
     for number in protocol.folds:
-        sample = visits[number].samples[arm.projection][walk(arm, visits[number], number, snr_map, threshold_db).index]
+        sample = visits[number].samples[arm.projection][
+            walk(arm, visits[number], number, snr_map, threshold_db).index
+        ]
         assert sample is not None
         chosen[number] = sample
     return chosen
@@ -79,9 +98,16 @@ Split = tuple[list[Sample], np.ndarray, list[Sample], list[str]]
 Outcomes = dict[str, Counter[tuple[str, str]]]  # by method, the count of each (truth, answer)
 
 
-def _filled(protocol: Protocol, samples: dict[int, Sample], fold: int, without: int = -1) -> list[Split]:
+def _filled(
+    protocol: Protocol, samples: dict[int, Sample], fold: int, without: int = -1
+) -> list[Split]:
     return [
-        ([samples[n] for n in train], np.array(list(train.values())), [samples[n] for n in test], list(test.values()))
+        (
+            [samples[n] for n in train],
+            np.array(list(train.values())),
+            [samples[n] for n in test],
+            list(test.values()),
+        )
         for train, test in protocol.splits(fold, without)
     ]
 
@@ -95,21 +121,35 @@ def _outcomes(methods: Methods, splits: Sequence[Split]) -> Outcomes:
 
 
 def accuracy(counts: Counter[tuple[str, str]]) -> float:
-    return sum(count for (truth, answer), count in counts.items() if truth == answer) / max(counts.total(), 1)
+    return sum(count for (truth, answer), count in counts.items() if truth == answer) / max(
+        counts.total(), 1
+    )
 
 
 def learn(protocol: Protocol, arm: Arm, held_out: int = -1) -> tuple[SnrMap | None, float]:
-    """The map, whose peak is Eq. 12's start, and Eq. 7's threshold: of those that nine visits in ten
-    can reach, the lowest that classifies best."""
+    """The map, whose peak is Eq. 12's start, and Eq. 7's threshold: of those that nine visits in
+    ten can reach, the lowest that classifies best."""
     if arm.search is None:
         return None, -np.inf
     visits = [protocol.survey.visits[n] for n, fold in protocol.folds.items() if fold != held_out]
-    snr_map, snr_db = arm.learn_map(protocol.survey, visits), np.array([arm.snr_db(visit) for visit in visits])
-    candidates = np.unique(np.linspace(*np.sort([np.quantile(snr_db, 0.15), np.quantile(snr_db.max(axis=1), 0.1)]), 5).round(1))
+    snr_map, snr_db = (
+        arm.learn_map(protocol.survey, visits),
+        np.array([arm.snr_db(visit) for visit in visits]),
+    )
+    candidates = np.unique(
+        np.linspace(
+            *np.sort([np.quantile(snr_db, 0.15), np.quantile(snr_db.max(axis=1), 0.1)]), 5
+        ).round(1)
+    )
 
     def inner_accuracy(threshold_db: float) -> float:
         samples = _samples(protocol, arm, snr_map, threshold_db)
-        splits = [split for fold in range(FOLDS) if fold != held_out for split in _filled(protocol, samples, fold, held_out)]
+        splits = [
+            split
+            for fold in range(FOLDS)
+            if fold != held_out
+            for split in _filled(protocol, samples, fold, held_out)
+        ]
         return accuracy(sum(_outcomes(one_method("SVM", 104), splits).values(), Counter()))
 
     return snr_map, float(max(candidates, key=inner_accuracy))
@@ -122,7 +162,10 @@ class Trial:
         self.protocol, self.arm = protocol, arm
         learned = [learn(protocol, arm, fold) for fold in range(FOLDS)]
         self.thresholds_db = [threshold for _, threshold in learned]
-        self._folds = [_filled(protocol, _samples(protocol, arm, *plan), fold) for fold, plan in enumerate(learned)]
+        self._folds = [
+            _filled(protocol, _samples(protocol, arm, *plan), fold)
+            for fold, plan in enumerate(learned)
+        ]
 
     def outcomes(self, parallel: Parallel, methods: Methods, every: int = 1) -> Outcomes:
         """`every` thins the tasks out, for a slow method."""
@@ -136,4 +179,7 @@ class Trial:
     def accuracies(self, parallel: Parallel, methods: Methods, every: int = 1) -> dict[str, Rate]:
         # Tasks share visits, so only distinct visits count as trials.
         trials = len({number for task in self.protocol.tasks[::every] for number in task})
-        return {method: Rate(accuracy(counts), trials) for method, counts in self.outcomes(parallel, methods, every).items()}
+        return {
+            method: Rate(accuracy(counts), trials)
+            for method, counts in self.outcomes(parallel, methods, every).items()
+        }

@@ -33,10 +33,14 @@ class SearchResult:
 class Results:
     material: Material
     false_accept: float
-    accuracy: dict[str, dict[str, dict[str, Rate]]] = field(default_factory=dict)  # protocol, arm, method
+    accuracy: dict[str, dict[str, dict[str, Rate]]] = field(
+        default_factory=dict
+    )  # protocol, arm, method
     thresholds_db: dict[tuple[str, str], list[float]] = field(default_factory=dict)
     copper: dict[str, dict[str, Rate]] = field(default_factory=dict)
-    searches: dict[float, dict[str, SearchResult]] = field(default_factory=dict)  # threshold, search
+    searches: dict[float, dict[str, SearchResult]] = field(
+        default_factory=dict
+    )  # threshold, search
     verification: dict[str, Judged] = field(default_factory=dict)
     type_confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     weights: np.ndarray | None = None
@@ -49,19 +53,37 @@ class Results:
     def _records(self) -> Iterator[dict[str, Any]]:
         for placed, judged in self.verification.items():
             rates = [rate.record(key) for key, rate in judged.summary(self.false_accept).items()]
-            yield {"type": "verification", "placed": placed, **{key: value for rate in rates for key, value in rate.items()}}
+            yield {
+                "type": "verification",
+                "placed": placed,
+                **{key: value for rate in rates for key, value in rate.items()},
+            }
         for protocol, arms in self.accuracy.items():
             for arm, methods in arms.items():
                 for method, rate in methods.items():
-                    yield {"type": "accuracy", "protocol": protocol, "arm": arm, "method": method, **rate.record("accuracy")}
+                    yield {
+                        "type": "accuracy",
+                        "protocol": protocol,
+                        "arm": arm,
+                        "method": method,
+                        **rate.record("accuracy"),
+                    }
         for place, by_arm in self.copper.items():
             for arm, rate in by_arm.items():
                 yield {"type": "copper", "at": place, "arm": arm, **rate.record("accuracy")}
         for threshold_db, searches in self.searches.items():
             for name, result in searches.items():
-                yield {"type": "search", "threshold_db": threshold_db, "search": name, "moves": round(result.moves.mean(), 3), **result.gave_up.record("gave_up")}
+                yield {
+                    "type": "search",
+                    "threshold_db": threshold_db,
+                    "search": name,
+                    "moves": round(result.moves.mean(), 3),
+                    **result.gave_up.record("gave_up"),
+                }
         if self.plan:
-            starts = {str(power): m.distances_m[m.paper_start()] for power, m in self.plan.maps.items()}
+            starts = {
+                str(power): m.distances_m[m.paper_start()] for power, m in self.plan.maps.items()
+            }
             yield {"type": "plan", "threshold_db": self.plan.threshold_db, "start_m": starts}
 
 
@@ -72,29 +94,53 @@ def compare_searches(survey: Survey, threshold_db: float) -> dict[str, SearchRes
     visits = list({visit.tag: visit for visit in reversed(survey.visits)}.values())
     results = {}
     for arm in SEARCHES:
-        maps = [arm.learn_map(survey, [v for v in visits if fold_of[v.tag] != fold]) for fold in range(FOLDS)]
-        walks = [walk(arm, visit, k, maps[fold_of[visit.tag]], threshold_db) for k, visit in enumerate(visits)]
-        results[arm.name] = SearchResult(np.array([one.moves for one in walks]), Rate.of([one.gave_up for one in walks]))
+        maps = [
+            arm.learn_map(survey, [v for v in visits if fold_of[v.tag] != fold])
+            for fold in range(FOLDS)
+        ]
+        walks = [
+            walk(arm, visit, k, maps[fold_of[visit.tag]], threshold_db)
+            for k, visit in enumerate(visits)
+        ]
+        results[arm.name] = SearchResult(
+            np.array([one.moves for one in walks]), Rate.of([one.gave_up for one in walks])
+        )
     return results
 
 
 def _feature_weights(protocol: Protocol) -> np.ndarray:
     visits, weights = protocol.survey.visits, []
     for task in protocol.tasks:
-        samples = [max(filter(None, visits[n].samples[PAPER.projection]), key=lambda s: s.snr_db) for n in task]
+        samples = [
+            max(filter(None, visits[n].samples[PAPER.projection]), key=lambda s: s.snr_db)
+            for n in task
+        ]
         weights.append(relieff(standardised(samples, samples)[0], np.array(list(task.values()))))
     return np.mean(weights, axis=0)
 
 
-def run_study(parallel: Parallel, material: Material, false_accept: float = 0.01, vgg: bool = False, vgg_weights: str | None = None,
-              announce: Callable[[str], None] = lambda _: None) -> Results:
+def run_study(
+    parallel: Parallel,
+    material: Material,
+    false_accept: float = 0.01,
+    vgg: bool = False,
+    vgg_weights: str | None = None,
+    announce: Callable[[str], None] = lambda _: None,
+) -> Results:
     results, survey = Results(material, false_accept), material.main
-    protocols = [protocol for protocol in (across_types(survey), within_types(survey)) if protocol.tasks]
+    protocols = [
+        protocol for protocol in (across_types(survey), within_types(survey)) if protocol.tasks
+    ]
     if not protocols and not material.challenges:
-        raise InputError("too few readable recordings: the study needs 4 tags each of two types, or 5 tags of one type with one placed 4 times")
+        raise InputError(
+            "too few readable recordings: the study needs 4 tags each of two types, or "
+            "5 tags of one type with one placed 4 times"
+        )
     for placed, challenges in material.challenges.items():
         announce(f"Verifying, {placed}")
-        results.verification[placed] = Judged.joined(parallel(delayed(judge)(one, false_accept) for one in challenges))
+        results.verification[placed] = Judged.joined(
+            parallel(delayed(judge)(one, false_accept) for one in challenges)
+        )
 
     arms = (UNCONTROLLED, PAPER, OURS) if survey.movable else (UNCONTROLLED, COHERENT_ONLY)
     for protocol in protocols:
@@ -102,25 +148,43 @@ def run_study(parallel: Parallel, material: Material, false_accept: float = 0.01
         for arm in arms:
             announce(f"{protocol.name}, {arm.name}")
             trial = Trial(protocol, arm)
-            rates = results.accuracy[protocol.name][arm.name] = trial.accuracies(parallel, every_method)
+            rates = results.accuracy[protocol.name][arm.name] = trial.accuracies(
+                parallel, every_method
+            )
             results.thresholds_db[protocol.name, arm.name] = trial.thresholds_db
             if vgg:
                 from rfprint.study.vgg import vgg_method
 
-                rates |= trial.accuracies(parallel, partial(vgg_method, weights=vgg_weights), max(1, len(protocol.tasks) // VGG_TASKS))
+                rates |= trial.accuracies(
+                    parallel,
+                    partial(vgg_method, weights=vgg_weights),
+                    max(1, len(protocol.tasks) // VGG_TASKS),
+                )
     if protocols:
         results.weights = _feature_weights(protocols[-1])
     if (types := across_types(survey, all_at_once=True)).tasks:
-        results.type_confusion = sum(Trial(types, arms[-1]).outcomes(parallel, one_method("forest", 104)).values(), Counter())
+        results.type_confusion = sum(
+            Trial(types, arms[-1]).outcomes(parallel, one_method("forest", 104)).values(), Counter()
+        )
 
     for place, disturbed in material.copper.items():
         announce(f"Copper sheet at {place}")
         if (protocol := across_types(disturbed)).tasks:
-            results.copper[place] = {arm.name: Trial(protocol, arm).accuracies(parallel, one_method("SVM", 104)).popitem()[1] for arm in arms}
+            results.copper[place] = {
+                arm.name: Trial(protocol, arm)
+                .accuracies(parallel, one_method("SVM", 104))
+                .popitem()[1]
+                for arm in arms
+            }
 
     if survey.movable:
         threshold_db = learn(protocols[-1], OURS)[1] if protocols else DEFAULT_THRESHOLD_DB
         surveys = [one for one in (survey, *material.other_powers) if one.movable]
-        results.plan = Plan(threshold_db, {one.power_db: OURS.learn_map(one, one.visits) for one in surveys})
-        results.searches = {level: compare_searches(survey, level) for level in sorted({threshold_db, DEFAULT_THRESHOLD_DB})}
+        results.plan = Plan(
+            threshold_db, {one.power_db: OURS.learn_map(one, one.visits) for one in surveys}
+        )
+        results.searches = {
+            level: compare_searches(survey, level)
+            for level in sorted({threshold_db, DEFAULT_THRESHOLD_DB})
+        }
     return results

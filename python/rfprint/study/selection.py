@@ -19,7 +19,9 @@ def relieff(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     weights = np.zeros(features.shape[1])
     for label, count in zip(classes, counts):
         members = np.flatnonzero(labels == label)
-        nearest = members[np.argsort(distances[:, members], axis=1)[:, : max(1, min(NEIGHBOURS, count - 1))]]
+        nearest = members[
+            np.argsort(distances[:, members], axis=1)[:, : max(1, min(NEIGHBOURS, count - 1))]
+        ]
         credit = np.where(labels == label, -1, count / len(labels) / (1 - own_share))
         weights += credit @ np.abs(scaled[:, None] - scaled[nearest]).mean(axis=1) / len(labels)
     return weights
@@ -32,20 +34,26 @@ def chi_square(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     observed = np.array([in_bin[labels == label].sum(axis=0) for label in np.unique(labels)])
     expected = observed.sum(axis=0) * observed.sum(axis=2, keepdims=True) / len(labels)
     statistic = ((observed - expected) ** 2 / np.maximum(expected, 1e-12)).sum(axis=(0, 2))
-    freedom = (len(observed) - 1) * np.maximum(np.count_nonzero(observed.sum(axis=0), axis=1) - 1, 1)
+    freedom = (len(observed) - 1) * np.maximum(
+        np.count_nonzero(observed.sum(axis=0), axis=1) - 1, 1
+    )
     return -np.log(np.maximum(chdtrc(freedom, statistic), 1e-300))
 
 
 def laplacian(features: np.ndarray, _: np.ndarray) -> np.ndarray:
     """How smoothly a feature varies over the graph of nearest samples. It uses no labels."""
     distances = cdist(features, features, "sqeuclidean")
-    reach = np.sort(distances, axis=1)[:, min(round(np.log(len(features))), len(features) - 1), None]
+    reach = np.sort(distances, axis=1)[
+        :, min(round(np.log(len(features))), len(features) - 1), None
+    ]
     joined = (distances <= reach) | (distances <= reach.T)
     similarity = joined * np.exp(-distances / (reach.mean() + 1e-12)) * (1 - np.eye(len(features)))
     degree = similarity.sum(axis=1)
     centred = features - degree @ features / degree.sum()
     spread = degree @ centred**2
-    return np.where(spread > 1e-9, (centred * (similarity @ centred)).sum(axis=0) / np.maximum(spread, 1e-9), -1)
+    return np.where(
+        spread > 1e-9, (centred * (similarity @ centred)).sum(axis=0) / np.maximum(spread, 1e-9), -1
+    )
 
 
 SELECTORS = {"ReliefF": relieff, "chi-square": chi_square, "Laplacian": laplacian}

@@ -7,13 +7,14 @@ from joblib import Parallel, delayed
 from rfprint.recording import Recording
 from rfprint.sim.bench import AMPLITUDE, Bench
 from rfprint.sim.chips import Chip, Variation
-from rfprint.sim.visits import PLACEMENT_S, observe, place_anywhere
+from rfprint.sim.visits import observe, place_anywhere
 from rfprint.study.data import Challenge, Material, Observation, Survey, Visit
 from rfprint.tags.inspection import Policy
 from rfprint.tags.search import UNREAD_DB, SnrMap, grid
 
 EPC = "300833B2DDD9014000000000"
 DISTANCES_M = grid(Bench.travel_m)
+STATION_S = 0.66  # the station's 96 reads
 ONE_READ_S = 0.0105
 REPEATED_TAGS = 3  # of each type, placed again and again for CrossVal II
 PLACEMENTS = 3
@@ -23,7 +24,15 @@ def _recording(bench: Bench, seconds: float, **reader: Any) -> Recording:
     return Recording.from_array(bench.record(seconds, **reader), bench.sample_rate)
 
 
-def _visits(seed: int, stream: int, type: int, tags: int, repeats: int, power_db: float, copper_m: float | None) -> list[Visit]:
+def _visits(
+    seed: int,
+    stream: int,
+    type: int,
+    tags: int,
+    repeats: int,
+    power_db: float,
+    copper_m: float | None,
+) -> list[Visit]:
     bench, visits = Bench(seed, 100 * stream + type, copper_m=copper_m), []
     for number in [*range(tags), *list(range(min(REPEATED_TAGS, tags))) * repeats]:
         bench.present(bench.stock(number, type, EPC))
@@ -38,7 +47,10 @@ def _search(bench: Bench) -> bool:
     """Moves the tag as the station would, and says whether a good position was found."""
     policy = Policy()
     snr_map, readings = SnrMap.assumed(bench.travel_m, policy.threshold_db), dict[int, float]()
-    while len(readings) <= policy.most_moves and (index := snr_map.guided_step(readings, policy.threshold_db)) is not None:
+    while (
+        len(readings) <= policy.most_moves
+        and (index := snr_map.guided_step(readings, policy.threshold_db)) is not None
+    ):
         bench.move_to(snr_map.distances_m[index])
         placements = [sighting.placement() for sighting in observe(bench, 0.024).sightings()]
         readings[index] = placements[0].snr_db if placements and placements[0] else UNREAD_DB
@@ -47,9 +59,18 @@ def _search(bench: Bench) -> bool:
     return False
 
 
-def challenge(seed: int, type: int = 0, tags: int = 30, positioner: bool = False, variation: Variation | None = None, tries: int = 6) -> Challenge:
-    """Each tag comes back `tries` times. As often, a fresh clone is put exactly where it was enrolled;
-    with `positioner`, it is put in the same holder and room and then moved like any tag."""
+def challenge(
+    seed: int,
+    type: int = 0,
+    tags: int = 30,
+    positioner: bool = False,
+    variation: Variation | None = None,
+    tries: int = 6,
+    seconds: float = STATION_S,
+) -> Challenge:
+    """Each tag comes back `tries` times. As often, a fresh clone is put exactly where it was
+    enrolled; with `positioner`, it is put in the same holder and room and then moved like any
+    tag."""
     bench = Bench(seed, 9000 + 100 * positioner + type, variation=variation)
     result = Challenge({}, [], [])
 
@@ -61,7 +82,7 @@ def challenge(seed: int, type: int = 0, tags: int = 30, positioner: bool = False
             place_anywhere(bench, chip)
         if positioner:
             _search(bench)
-        return Observation.take(_recording(bench, PLACEMENT_S))
+        return Observation.take(_recording(bench, seconds))
 
     for number in range(tags):
         chip, name, places = bench.stock(number, type, EPC), str(number), []
@@ -70,13 +91,20 @@ def challenge(seed: int, type: int = 0, tags: int = 30, positioner: bool = False
             result.enrolment[name].append(take(chip))
             places.append((bench.setting, bench.distance_m))
         result.genuine.extend((name, take(chip)) for _ in range(tries))
-        result.clones.extend((name, take(bench.factory.clone(chip), places[k % PLACEMENTS])) for k in range(tries))
+        result.clones.extend(
+            (name, take(bench.factory.clone(chip), places[k % PLACEMENTS])) for k in range(tries)
+        )
     return result
 
 
 def simulate(parallel: Parallel, seed: int = 0, types: int = 7, tags: int = 30) -> Material:
-    def survey(stream: int, repeats: int = 0, power_db: float = 0, copper_m: float | None = None) -> Survey:
-        parts = parallel(delayed(_visits)(seed, stream, type, tags, repeats, power_db, copper_m) for type in range(types))
+    def survey(
+        stream: int, repeats: int = 0, power_db: float = 0, copper_m: float | None = None
+    ) -> Survey:
+        parts = parallel(
+            delayed(_visits)(seed, stream, type, tags, repeats, power_db, copper_m)
+            for type in range(types)
+        )
         return Survey(DISTANCES_M, [visit for part in parts for visit in part], power_db)
 
     def challenges(positioner: bool) -> list[Challenge]:
@@ -88,5 +116,8 @@ def simulate(parallel: Parallel, seed: int = 0, types: int = 7, tags: int = 30) 
         survey(1, repeats=tags - 2),
         [survey(2, power_db=-4), survey(3, power_db=4)],
         {f"{100 * at:.0f} cm": survey(4 + k, copper_m=at) for k, at in enumerate((0.2, 0.4))},
-        {"wherever the tag is put": challenges(False), "where the positioner puts it": challenges(True)},
+        {
+            "wherever the tag is put": challenges(False),
+            "where the positioner puts it": challenges(True),
+        },
     )

@@ -1,4 +1,5 @@
-"""The test that a user faces: enrol genuine tags, then meet them again and meet clones never seen."""
+"""The test that a user faces: enrol genuine tags, then meet them again and meet clones never
+seen."""
 
 import tempfile
 from collections.abc import Sequence
@@ -28,7 +29,9 @@ class Judged:
 
     @classmethod
     def joined(cls, parts: Sequence["Judged"]) -> "Judged":
-        return cls(*(np.concatenate(columns) for columns in zip(*(vars(part).values() for part in parts))))
+        return cls(
+            *(np.concatenate(columns) for columns in zip(*(vars(part).values() for part in parts)))
+        )
 
     def share(self, genuine: bool, *verdicts: str) -> Rate:
         return Rate.of(np.isin(self.verdict[self.is_genuine == genuine], verdicts))
@@ -42,12 +45,19 @@ class Judged:
             "genuine_not_passed": self.share(True, INCONCLUSIVE, COUNTERFEIT),
             "genuine_accused": self.share(True, COUNTERFEIT),
             "not_passed_in_hindsight": rejected_at(*self.apart(self.score), false_accept),
-            "forest_not_passed_in_hindsight": rejected_at(*self.apart(self.forest_score), false_accept),
+            "forest_not_passed_in_hindsight": rejected_at(
+                *self.apart(self.forest_score), false_accept
+            ),
         }
 
 
-def _our_verdicts(challenge: Challenge, trials: Sequence[tuple[str, Observation]], false_accept: float) -> list[Verdict]:
-    with tempfile.TemporaryDirectory() as folder, Store(Path(folder) / "tags.db", create=True) as store:
+def _our_verdicts(
+    challenge: Challenge, trials: Sequence[tuple[str, Observation]], false_accept: float
+) -> list[Verdict]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Store(Path(folder) / "tags.db", create=True) as store,
+    ):
         with store.transaction():
             # Each tag's name stands in for its EPC, so that a trial claims exactly one.
             for name, observations in challenge.enrolment.items():
@@ -57,19 +67,32 @@ def _our_verdicts(challenge: Challenge, trials: Sequence[tuple[str, Observation]
                         store.add_placement(tag, seen.link, seen.placement, [], "")
         verifier = Verifier(store, false_accept)
         unread = Verdict(INCONCLUSIVE, "no tag was read")
-        return [verifier.judge_placement(name, seen.link, seen.placement) if seen.link else unread for name, seen in trials]
+        return [
+            verifier.judge_placement(name, seen.link, seen.placement) if seen.link else unread
+            for name, seen in trials
+        ]
 
 
 def _forest_scores(challenge: Challenge, trials: Sequence[tuple[str, Observation]]) -> np.ndarray:
     """The paper's best method: the share of a placement's votes that go to the claimed tag."""
-    rows = [(name, row) for name, observations in challenge.enrolment.items() for seen in observations for row in seen.features]
+    rows = [
+        (name, row)
+        for name, observations in challenge.enrolment.items()
+        for seen in observations
+        for row in seen.features
+    ]
     scores = np.full(len(trials), -np.inf)
     if not rows:
         return scores
     forest = CLASSIFIERS["forest"]().fit([row for _, row in rows], [name for name, _ in rows])
     distinct = {id(seen): seen.features for _, seen in trials if len(seen.features)}
-    votes = np.split(forest.predict_proba(np.concatenate([[rows[0][1]], *distinct.values()]))[1:], np.cumsum([len(one) for one in distinct.values()]))
-    shares = {key: dict(zip(forest.classes_, part.mean(axis=0))) for key, part in zip(distinct, votes)}
+    votes = np.split(
+        forest.predict_proba(np.concatenate([[rows[0][1]], *distinct.values()]))[1:],
+        np.cumsum([len(one) for one in distinct.values()]),
+    )
+    shares = {
+        key: dict(zip(forest.classes_, part.mean(axis=0))) for key, part in zip(distinct, votes)
+    }
     return np.array([shares.get(id(seen), {}).get(name, -np.inf) for name, seen in trials])
 
 

@@ -13,7 +13,13 @@ from rfprint.errors import InputError
 from rfprint.study.data import Sample
 
 NAME = "VGG16 on scalograms"
-_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # channels, and convolutions before each pooling
+_STAGES = (
+    (64, 2),
+    (128, 2),
+    (256, 3),
+    (512, 3),
+    (512, 3),
+)  # channels, and convolutions before each pooling
 NARROWING = 8  # of every layer when training from scratch, which fits two cores
 SCALES, COLUMNS = np.geomspace(2, 40, 32), 64
 EPOCHS, BATCH = 20, 16
@@ -22,7 +28,9 @@ EPOCHS, BATCH = 20, 16
 def scalograms(samples: Sequence[Sample]) -> torch.Tensor:
     waveforms = np.array([sample.waveform for sample in samples], np.float32)
     power = np.abs(pywt.cwt(waveforms, SCALES, "cmor1.5-1.0", method="fft")[0]).transpose(1, 0, 2)
-    return torch.tensor(power.reshape(len(samples), 1, len(SCALES), COLUMNS, -1).mean(axis=-1), dtype=torch.float32)
+    return torch.tensor(
+        power.reshape(len(samples), 1, len(SCALES), COLUMNS, -1).mean(axis=-1), dtype=torch.float32
+    )
 
 
 def convolutions(inputs: int, narrowing: int, normalised: bool) -> nn.Sequential:
@@ -31,7 +39,11 @@ def convolutions(inputs: int, narrowing: int, normalised: bool) -> nn.Sequential
     for channels, depth in _STAGES:
         for _ in range(depth):
             outputs = channels // narrowing
-            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), *[nn.BatchNorm2d(outputs)] * normalised, nn.ReLU()]
+            layers += [
+                nn.Conv2d(inputs, outputs, 3, padding=1),
+                *[nn.BatchNorm2d(outputs)] * normalised,
+                nn.ReLU(),
+            ]
             inputs = outputs
         layers.append(nn.MaxPool2d(2))
     return nn.Sequential(*layers, nn.Flatten())
@@ -49,13 +61,17 @@ def pretrained(path: str) -> nn.Sequential:
             raise ValueError("before PyTorch 2.6 such a file can run code; use .safetensors")
         else:
             weights = torch.load(path, map_location="cpu", weights_only=True)
-        network.load_state_dict({key[9:]: value for key, value in weights.items() if key.startswith("features.")})
+        network.load_state_dict(
+            {key[9:]: value for key, value in weights.items() if key.startswith("features.")}
+        )
     except Exception as error:  # the loaders raise many kinds
         raise InputError(f"cannot use {path} as VGG16 weights: {str(error)[:300]}") from error
     return network.eval()
 
 
-def vgg_method(train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample], weights: str | None = None) -> dict[str, np.ndarray]:
+def vgg_method(
+    train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample], weights: str | None = None
+) -> dict[str, np.ndarray]:
     """With `weights`, the convolutions are frozen and only the dense layers are trained."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -68,14 +84,22 @@ def vgg_method(train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sampl
     body: nn.Module = convolutions(1, NARROWING, normalised=True)
     if weights:
         with torch.no_grad():
-            known, new = standardised(*(pretrained(weights)(images.expand(-1, 3, -1, -1)) for images in (known, new)))
+            known, new = standardised(
+                *(pretrained(weights)(images.expand(-1, 3, -1, -1)) for images in (known, new))
+            )
         body = nn.Identity()
     classes, targets = np.unique(labels, return_inverse=True)
     width = 128
     network = nn.Sequential(
-        body, nn.Linear(body(known[:2]).shape[1], width), nn.ReLU(), nn.Dropout(0.3),
-        nn.Linear(width, width), nn.ReLU(), nn.Dropout(0.3), nn.Linear(width, len(classes)),
-    )  # fmt: skip
+        body,
+        nn.Linear(body(known[:2]).shape[1], width),
+        nn.ReLU(),
+        nn.Dropout(0.3),
+        nn.Linear(width, width),
+        nn.ReLU(),
+        nn.Dropout(0.3),
+        nn.Linear(width, len(classes)),
+    )
     optimiser, wanted = torch.optim.Adam(network.parameters(), 1e-3), torch.tensor(targets)
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(known)).tensor_split(max(1, len(known) // BATCH)):

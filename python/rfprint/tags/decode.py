@@ -13,14 +13,18 @@ Progress = Callable[[int], None]
 
 ADVICE = {
     "no carrier": "the carrier is off when the tag should answer",
-    "no Gen2 commands": "there is a carrier, but no Gen2 command on it; check the sample rate and format",
+    "no Gen2 commands": (
+        "there is a carrier, but no Gen2 command on it; check the sample rate and format"
+    ),
     "clipping": "the receiver is clipping; lower its gain or the transmit power",
     "no reply": "no tag answers; move it closer or raise the transmit power",
     "too weak": "a tag answers too weakly to read; move it closer or raise the receive gain",
     "collision": "tags answer at once; present one at a time or raise Q",
     "late ACK": "the ACK comes later than T2 allows; lower the reader's latency",
     "bad CRC": "the EPC is too noisy to read; move the tag",
-    "interrupted by the reader": "the reader transmits while the tag is still answering; check its link timing",
+    "interrupted by the reader": (
+        "the reader transmits while the tag is still answering; check its link timing"
+    ),
     "recording ends": "the recording ends before a reply does",
     "sample rate too low": "Gen2 needs at least 200 kS/s, and 3 times the BLF",
 }
@@ -39,7 +43,9 @@ def why_no_epc(failures: Mapping[str, int]) -> str:
 class Decoding:
     """One pass over a recording. After it, `failures` counts what went wrong, by reason."""
 
-    def __init__(self, recording: Recording, magnitude: bool = False, progress: Progress | None = None) -> None:
+    def __init__(
+        self, recording: Recording, magnitude: bool = False, progress: Progress | None = None
+    ) -> None:
         self.recording, self._magnitude, self._progress = recording, magnitude, progress
         self.commands = self.epcs = 0
         self.failures: dict[str, int] = {}
@@ -52,7 +58,9 @@ class Decoding:
         yield from self._run(_core.TraceReceiver, all)
         if all and not self.has_gen2:
             for reason in self.failures:
-                yield json.dumps({"type": "failure", "reason": reason, "time_s": 0}).encode() + b"\n"
+                yield (
+                    json.dumps({"type": "failure", "reason": reason, "time_s": 0}).encode() + b"\n"
+                )
 
     def events(self, all: bool = False) -> Iterator[dict[str, Any]]:
         """What `decode --json` prints."""
@@ -78,7 +86,11 @@ class Decoding:
                 if self._progress:
                     self._progress(len(chunk))
         yield receiver.flush()
-        self.commands, self.epcs, self.failures = receiver.commands, receiver.epcs, receiver.failures
+        self.commands, self.epcs, self.failures = (
+            receiver.commands,
+            receiver.epcs,
+            receiver.failures,
+        )
         if self.recording.sample_rate < _core.LOWEST_SAMPLE_RATE and not self.has_gen2:
             self.failures = {"sample rate too low": 1}
         elif not self.has_gen2:

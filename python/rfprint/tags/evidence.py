@@ -34,11 +34,19 @@ class Link:
 
     @classmethod
     def of(cls, read: Read) -> "Link":
-        return cls(read["sample_rate"], read["link_blf_hz"], read["miller"], read["pilot"], read["rtcal_s"], len(read["bits"]))
+        return cls(
+            read["sample_rate"],
+            read["link_blf_hz"],
+            read["miller"],
+            read["pilot"],
+            read["rtcal_s"],
+            len(read["bits"]),
+        )
 
     def matches(self, other: "Link") -> bool:
         return (
-            (self.miller, self.pilot, self.reply_bits) == (other.miller, other.pilot, other.reply_bits)
+            (self.miller, self.pilot, self.reply_bits)
+            == (other.miller, other.pilot, other.reply_bits)
             and abs(self.sample_rate - other.sample_rate) < 1e-3 * self.sample_rate
             and abs(self.blf_hz - other.blf_hz) < 0.025 * self.blf_hz
             and abs(self.rtcal_s - other.rtcal_s) < 0.04 * self.rtcal_s + 1 / self.sample_rate
@@ -51,7 +59,8 @@ class Link:
         code = "FM0" if self.miller == 1 else f"Miller {self.miller}"
         return (
             f"{code} at {self.blf_hz / 1e3:.0f} kHz{' with pilot' if self.pilot else ''}, "
-            f"RTcal {self.rtcal_s * 1e6:.0f} us, {self.sample_rate / 1e6:g} MS/s, {self.reply_bits}-bit replies"
+            f"RTcal {self.rtcal_s * 1e6:.0f} us, {self.sample_rate / 1e6:g} MS/s, "
+            f"{self.reply_bits}-bit replies"
         )
 
 
@@ -103,14 +112,28 @@ class Sighting:
         if (self.seen - 1) % self._stride or read["contested"]:
             return
         read = with_traits(read)
-        row = [read[key] for key in (*READ_TRAITS, "snr_db", "rssi_db", "phase_rad", "center_frequency", "carrier_offset_hz")]
+        row = [
+            read[key]
+            for key in (
+                *READ_TRAITS,
+                "snr_db",
+                "rssi_db",
+                "phase_rad",
+                "center_frequency",
+                "carrier_offset_hz",
+            )
+        ]
         if not np.isfinite(row).all():
             return
         self._rows.append(row)
         if self._keep_samples:
             self.windows.append({key: read[key] for key in (*_core.EXCHANGE_KEYS, "iq")})
-        if len(self._rows) == (64 if self._keep_samples else 2048):
-            self._rows, self.windows, self._stride = self._rows[::2], self.windows[::2], 2 * self._stride
+        if len(self._rows) == (128 if self._keep_samples else 2048):
+            self._rows, self.windows, self._stride = (
+                self._rows[::2],
+                self.windows[::2],
+                2 * self._stride,
+            )
 
     def _table(self) -> np.ndarray:
         return np.array(self._rows).reshape(-1, len(TRAITS) + 5)
@@ -138,7 +161,9 @@ class Sighting:
             # Few reads estimate their own scatter poorly, and a lone one may have met a spike.
             bar = 7 + 150 / (len(table) - 2) ** 1.5
             taking_turns = np.count_nonzero(np.diff(group)) >= 4
-            if (smaller >= 3 and (by_chip > bar or (by_path > 2 * bar and taking_turns))) or min(by_chip, by_path) > bar:
+            if (smaller >= 3 and (by_chip > bar or (by_path > 2 * bar and taking_turns))) or min(
+                by_chip, by_path
+            ) > bar:
                 return group
         return None
 

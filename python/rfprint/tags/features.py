@@ -7,11 +7,13 @@ from rfprint.tags.decode import Read
 
 SIGNALS = ("baseband", "normalised", "expected", "noise")
 STATISTICS = (
-    "mean", "variance", "max_autocorrelation", "skewness", "kurtosis", "entropy", "second_central_moment",
+    "mean", "variance", "max_autocorrelation", "skewness", "kurtosis", "entropy",
+    "second_central_moment",
     "std", "rms", "form_factor", "crest_factor", "pulse_factor", "margin_factor",
     "maximum", "minimum", "peak_to_peak", "mean_absolute",
-    "spectral_centroid", "mean_square_frequency", "rms_frequency", "frequency_variance", "frequency_std",
-    "spectrum_kurtosis", "spectral_kurtosis_mean", "spectral_kurtosis_std", "spectral_kurtosis_skewness",
+    "spectral_centroid", "mean_square_frequency", "rms_frequency", "frequency_variance",
+    "frequency_std", "spectrum_kurtosis",
+    "spectral_kurtosis_mean", "spectral_kurtosis_std", "spectral_kurtosis_skewness",
 )  # fmt: skip
 NAMES = tuple(f"{signal}.{statistic}" for signal in SIGNALS for statistic in STATISTICS)
 _grid = np.arange(len(NAMES)).reshape(len(SIGNALS), -1)
@@ -24,9 +26,15 @@ _TINY = 1e-30
 
 
 def reply_segment(read: Read) -> np.ndarray:
-    """The reply's baseband. Its length depends on the link alone, as far as the tag's clock allows."""
+    """The reply's baseband. Its length depends on the link alone, as far as the tag's clock
+    allows."""
     starts = read["chip_starts"]
-    nominal = 0.95 * len(read["chips"]) * read["sample_rate"] / (2 * (read["link_blf_hz"] or read["blf_hz"]))
+    nominal = (
+        0.95
+        * len(read["chips"])
+        * read["sample_rate"]
+        / (2 * (read["link_blf_hz"] or read["blf_hz"]))
+    )
     frames = max(1, int(min(nominal, starts[-1] - starts[0])) // FRAME)
     while fft.next_fast_len(frames, real=True) != frames:
         frames -= 1
@@ -50,7 +58,9 @@ def four_signals(read: Read) -> np.ndarray:
 
 def paper_features(read: Read, count: int = 104) -> np.ndarray:
     chip = read["sample_rate"] / (2 * read["blf_hz"])
-    return signal_statistics(four_signals(read), read["sample_rate"], round(chip)).ravel()[SETS[count]]
+    return signal_statistics(four_signals(read), read["sample_rate"], round(chip)).ravel()[
+        SETS[count]
+    ]
 
 
 def signal_statistics(signals: np.ndarray, sample_rate: float, shortest_lag: int) -> np.ndarray:
@@ -97,7 +107,9 @@ def _spectral(centred: np.ndarray, sample_rate: float, shortest_lag: int) -> np.
     padded = fft.rfft(centred, 2 * length)
     padded_power = padded.real**2 + padded.imag**2
     lags = fft.irfft(padded_power)[:, :length]
-    autocorrelation = lags[:, min(max(shortest_lag, 1), length - 1) :].max(axis=1) / (lags[:, 0] + _TINY)
+    autocorrelation = lags[:, min(max(shortest_lag, 1), length - 1) :].max(axis=1) / (
+        lags[:, 0] + _TINY
+    )
 
     power = padded_power[:, ::2]
     hertz = np.arange(power.shape[1]) * (sample_rate / length)

@@ -12,6 +12,7 @@ from rfprint.tags.decode import Read, why_no_epc
 from rfprint.tags.evidence import FEWEST_READS
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, UNREAD_DB, SnrMap
 
+DEFAULT_READS = 96  # about 0.65 s; with fewer, noise hides the finer traits
 PROBE_READS = 3
 PROBE_SLOTS = 40  # without a read, before a position counts as dead
 LONGEST_STAY_S = 3.0  # of the radio's time
@@ -38,14 +39,21 @@ class Policy:
     snr_map: SnrMap | None = None  # None: there is no positioner
     threshold_db: float = DEFAULT_THRESHOLD_DB
     most_moves: int = 6
-    reads: int = 24
+    reads: int = DEFAULT_READS
     settle_s: float = 0.02
     move_timeout_s: float = 60.0
     paper_search: bool = False
 
     def __post_init__(self) -> None:
-        if not (FEWEST_READS <= self.reads <= 10_000 and self.most_moves >= 0 and math.isfinite(self.threshold_db)):
-            raise InputError(f"risk control needs {FEWEST_READS} to 10,000 reads, 0 or more moves, and a threshold in dB")
+        if not (
+            FEWEST_READS <= self.reads <= 10_000
+            and self.most_moves >= 0
+            and math.isfinite(self.threshold_db)
+        ):
+            raise InputError(
+                f"risk control needs {FEWEST_READS} to 10,000 reads, 0 or more moves, "
+                "and a threshold in dB"
+            )
 
 
 class Outputs(Protocol):
@@ -59,7 +67,9 @@ class Inspection:
     """`now` is always the monotonic clock. Exactly one `conclude` ends it. `from_s` is the
     stream time of the read that started it, if one did."""
 
-    def __init__(self, policy: Policy, outputs: Outputs, now: float, from_s: float = math.inf) -> None:
+    def __init__(
+        self, policy: Policy, outputs: Outputs, now: float, from_s: float = math.inf
+    ) -> None:
         self._policy, self._outputs = policy, outputs
         self._direction = random.choice((-1, 1))
         self._readings: dict[int, float] = {}
@@ -93,7 +103,9 @@ class Inspection:
             self._epcs.add(read["epc"])
         # Without a positioner nothing is gained by leaving early.
         probed = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
-        enough = len(self._reads) >= self._policy.reads * len({one["epc"] for one in self._reads} or [0])
+        enough = len(self._reads) >= self._policy.reads * len(
+            {one["epc"] for one in self._reads} or [0]
+        )
         dead = not self._reads and self._slots >= PROBE_SLOTS and age_s > 0.1
         if enough or dead or age_s > LONGEST_STAY_S or (probed and not self._is_good()):
             self.leave(now)
@@ -158,7 +170,10 @@ class Inspection:
         if not self._epcs:
             return f"no tag was read ({why_no_epc(self._failures)})"
         best, needed = max(self._readings.values()), self._policy.threshold_db
-        return f"the best SNR was {best:.0f} dB and {needed:.0f} dB is needed; turn the tag or raise the power"
+        return (
+            f"the best SNR was {best:.0f} dB and {needed:.0f} dB is needed; turn the tag "
+            "or raise the power"
+        )
 
     def _conclude(self, problem: str | None) -> None:
         self.done = True

@@ -63,7 +63,9 @@ class Scatter:
 
     def sharing(self, other: "Scatter") -> "Scatter":
         """Traits are correlated mostly by how they are measured, which chips and visits share."""
-        both = _correlation(np.vstack([self.residuals, other.residuals]), self.freedom + other.freedom)
+        both = _correlation(
+            np.vstack([self.residuals, other.residuals]), self.freedom + other.freedom
+        )
         return replace(self, correlation=_correlation(self.residuals, self.freedom, both))
 
     def covariance(self, variance: np.ndarray) -> np.ndarray:
@@ -74,21 +76,30 @@ class Scatter:
         return pooled(visits.mean, self.variance + visits.variance, visits.tag)
 
 
-def pooled(values: np.ndarray, variances: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pooled(
+    values: np.ndarray, variances: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each group's weighted mean, and its variance."""
     columns = values.shape[1]
     cells = (group[:, None] * columns + np.arange(columns)).ravel()
-    weight, total = (np.bincount(cells, part.ravel()).reshape(-1, columns) for part in (1 / variances, values / variances))
+    weight, total = (
+        np.bincount(cells, part.ravel()).reshape(-1, columns)
+        for part in (1 / variances, values / variances)
+    )
     return total / weight, 1 / weight
 
 
-def _correlation(residuals: np.ndarray, freedom: int, expected: np.ndarray | None = None) -> np.ndarray:
+def _correlation(
+    residuals: np.ndarray, freedom: int, expected: np.ndarray | None = None
+) -> np.ndarray:
     """Keeps only the departures from `expected` that stand out from chance."""
     unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-300)
     seen = np.arctanh(np.clip(unit.T @ unit, -0.995, 0.995))
     prior = 0 if expected is None else np.arctanh(np.clip(expected, -0.995, 0.995))
     chance = (1 if expected is None else 4) / (freedom - 2) if freedom > 2 else np.inf
-    correlation = np.tanh(prior + (seen - prior) * np.maximum(1 - chance / ((seen - prior) ** 2 + 1e-12), 0))
+    correlation = np.tanh(
+        prior + (seen - prior) * np.maximum(1 - chance / ((seen - prior) ** 2 + 1e-12), 0)
+    )
     np.fill_diagonal(correlation, 1)
     # No combination of traits is trusted to be very exact: small non-linearities would break it.
     correlation = _at_least(correlation, 0.1)
@@ -119,8 +130,9 @@ class Population:
         total = chips.variance + error
         scale = np.sqrt(np.outer(total, total))
         between = _at_least(chips.correlation - visit.covariance(error) / scale, 1e-6) * scale
-        return cls(pooled(means, chips.variance + errors, model)[0][which], between, visit, chips.freedom)
-
+        return cls(
+            pooled(means, chips.variance + errors, model)[0][which], between, visit, chips.freedom
+        )
 
     def as_if_mixed(self, error: np.ndarray) -> "Population":
         """With chips no further apart, against their visits, than the measured real ones are."""
@@ -149,8 +161,12 @@ def tell_models_apart(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
             variance = np.maximum((residuals**2).sum(axis=0) / freedom, floor)
             volume = np.log(variance).sum() + np.linalg.slogdet(_correlation(residuals, freedom))[1]
             overall = volume if models == 1 else overall
-            likelihood = -freedom / 2 * volume - (len(sizes) - 1) / 2 * overall + sizes @ np.log(sizes / count)
-            score = likelihood - 0.4 * len(sizes) * means.shape[1] * np.log(count)
+            likelihood = (
+                -freedom / 2 * volume
+                - (len(sizes) - 1) / 2 * overall
+                + sizes @ np.log(sizes / count)
+            )
+            score = likelihood - 0.6 * len(sizes) * means.shape[1] * np.log(count)
             if score > best_score:
                 best, best_score, next_scale = labels, score, np.sqrt(variance)
         scale = next_scale

@@ -19,7 +19,13 @@ def gather(decoding: Decoding, keep_samples: bool = False) -> Evidence:
     return evidence
 
 
-def enrol_recordings(store: Store, recordings: Iterable[Recording], name: str | None = None, product: str | None = None, progress: Progress | None = None) -> list[dict[str, Any]]:
+def enrol_recordings(
+    store: Store,
+    recordings: Iterable[Recording],
+    name: str | None = None,
+    product: str | None = None,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
     """One recording is one placement."""
 
     def placement(recording: Recording) -> tuple[str, Evidence]:
@@ -32,7 +38,12 @@ def enrol_recordings(store: Store, recordings: Iterable[Recording], name: str | 
     return enrol(store, map(placement, recordings), name, product)
 
 
-def verify_recording(verifier: Verifier, recording: Recording, progress: Progress | None = None) -> list[Verdict]:
+def verify_recording(
+    verifier: Verifier, recording: Recording, progress: Progress | None = None
+) -> list[Verdict]:
     decoding = Decoding(recording, progress=progress)
     evidence = gather(decoding)
-    return [verdict.about(recording=recording.name) for verdict in verifier.judge(evidence, decoding.why_no_epc())]
+    return [
+        verdict.about(recording=recording.name)
+        for verdict in verifier.judge(evidence, decoding.why_no_epc())
+    ]

@@ -1,4 +1,5 @@
-"""Whether a placement is the enrolled chip or another of its model, at a chosen false-accept rate."""
+"""Whether a placement is the enrolled chip or another of its model, at a chosen false-accept
+rate."""
 
 from functools import cached_property
 
@@ -13,7 +14,7 @@ _DRAWS = np.random.default_rng(0).standard_normal((2, 1500, len(TRAITS)))
 # that, so no tag is called counterfeit for less.
 _LEAST_VISIT_VARIANCE = np.array([750**2 / 2 if name == "clock_ppm" else 0 for name in TRAITS])
 # Chips crowd the centre somewhat more than a normal distribution says.
-_SHAPE_MARGIN = 0.6
+_SHAPE_MARGIN = 0.48
 
 
 class Comparison:
@@ -22,9 +23,14 @@ class Comparison:
     def __init__(self, population: Population, enrolled: np.ndarray, placed: np.ndarray) -> None:
         between, visit = population.between, population.visit
         self._centre = population.centre
-        enrolments, clones = between + visit.covariance(enrolled), between + visit.covariance(placed)
+        enrolments, clones = (
+            between + visit.covariance(enrolled),
+            between + visit.covariance(placed),
+        )
         self._gain = np.linalg.solve(enrolments, between)
-        self._roots = [np.linalg.cholesky(c) for c in (enrolments, clones - between @ self._gain, clones)]
+        self._roots = [
+            np.linalg.cholesky(c) for c in (enrolments, clones - between @ self._gain, clones)
+        ]
         self._whiten_same, self._whiten_other = (np.linalg.inv(root).T for root in self._roots[1:])
         self._volume = np.log(self._roots[2].diagonal() / self._roots[1].diagonal()).sum()
 
@@ -57,14 +63,20 @@ class Comparison:
 def tail_probability(difference: np.ndarray, covariance: np.ndarray, freedom: int) -> float:
     """Of a difference this large, where the covariance was itself estimated."""
     count = len(difference)
-    return float(fdtrc(count, freedom, difference @ np.linalg.solve(covariance, difference) / count))
+    return float(
+        fdtrc(count, freedom, difference @ np.linalg.solve(covariance, difference) / count)
+    )
 
 
-def same_chip_probability(visit: Scatter, difference: np.ndarray, variance: np.ndarray, placements: int) -> float:
+def same_chip_probability(
+    visit: Scatter, difference: np.ndarray, variance: np.ndarray, placements: int
+) -> float:
     """How often one chip differs this much from its own enrolment."""
     unseen = np.maximum(_LEAST_VISIT_VARIANCE - visit.variance, 0) * (1 + 1 / placements)
     # Few degrees of freedom make heavy tails, which real visits will have.
-    return tail_probability(difference, visit.covariance(variance) + np.diag(unseen), min(visit.freedom, 30))
+    return tail_probability(
+        difference, visit.covariance(variance) + np.diag(unseen), min(visit.freedom, 30)
+    )
 
 
 def honoured_level(population: Population, visits: Visits, false_accept: float) -> float:
@@ -76,16 +88,23 @@ def honoured_level(population: Population, visits: Visits, false_accept: float) 
     if len(tag) - tag.max() < 3:  # the revisits were other tags'
         tag, errors = np.repeat(tag, 2), np.repeat(errors, 2, axis=0)
     tags, visit, traits = int(tag.max()) + 1, population.visit, len(TRAITS)
-    chip_root, visit_root = np.linalg.cholesky(population.between).T, np.linalg.cholesky(visit.correlation).T
+    chip_root, visit_root = (
+        np.linalg.cholesky(population.between).T,
+        np.linalg.cholesky(visit.correlation).T,
+    )
     typical = np.median(errors, axis=0)
     probe = max(false_accept, 0.01)  # rarer events would need too many clones
 
     def placed(chips: np.ndarray, error: np.ndarray) -> np.ndarray:
-        return chips + rng.standard_normal(chips.shape) @ visit_root * np.sqrt(visit.variance + error)
+        return chips + rng.standard_normal(chips.shape) @ visit_root * np.sqrt(
+            visit.variance + error
+        )
 
     levels = []
     for _ in range(24):
-        store = Visits(placed((rng.standard_normal((tags, traits)) @ chip_root)[tag], errors), errors, tag)
+        store = Visits(
+            placed((rng.standard_normal((tags, traits)) @ chip_root)[tag], errors), errors, tag
+        )
         refit = Scatter.fit(store.mean, errors, tag)
         means, variances = refit.pool(store)
         fitted = Population.fit(store, refit, np.zeros(tags, int), 0)

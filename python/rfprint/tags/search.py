@@ -27,8 +27,12 @@ def power_db(amplitude: float, tx_gain_db: float = 0.0) -> float:
 def grid(travel_m: tuple[float, float]) -> np.ndarray:
     near, far = travel_m
     if not 0 <= near <= far <= 100:
-        raise InputError(f"the travel must run from near to far within 0 to 100 m, not {near:g} to {far:g}")
-    return np.linspace(near, far, min(round((far - near) / STEP_M), 200) + 1).round(4).clip(near, far)
+        raise InputError(
+            f"the travel must run from near to far within 0 to 100 m, not {near:g} to {far:g}"
+        )
+    return (
+        np.linspace(near, far, min(round((far - near) / STEP_M), 200) + 1).round(4).clip(near, far)
+    )
 
 
 def _assumed_covariance(distances_m: np.ndarray) -> np.ndarray:
@@ -56,12 +60,16 @@ class SnrMap:
     def learn(cls, distances_m: np.ndarray, snr_db: np.ndarray) -> "SnrMap":
         """From a row of SNRs for each placement."""
         centred = snr_db - snr_db.mean(axis=0)
-        covariance = (centred.T @ centred + 2 * _assumed_covariance(distances_m)) / (len(snr_db) + 1)
+        covariance = (centred.T @ centred + 2 * _assumed_covariance(distances_m)) / (
+            len(snr_db) + 1
+        )
         return cls(np.asarray(distances_m), snr_db.mean(axis=0), covariance)
 
     def within(self, travel_m: tuple[float, float]) -> "SnrMap":
         inside = (self.distances_m >= travel_m[0]) & (self.distances_m <= travel_m[1])
-        return SnrMap(self.distances_m[inside], self.mean_db[inside], self.covariance[inside][:, inside])
+        return SnrMap(
+            self.distances_m[inside], self.mean_db[inside], self.covariance[inside][:, inside]
+        )
 
     def guided_step(self, readings: Readings, threshold_db: float) -> int | None:
         """The untried distance most likely to reach the threshold, given the readings so far.
@@ -96,7 +104,8 @@ class Plan:
 
     def record(self) -> dict[str, Any]:
         maps = [
-            {"power_db": power, "start_m": m.distances_m[m.paper_start()], **vars(m)} for power, m in self.maps.items()
+            {"power_db": power, "start_m": m.distances_m[m.paper_start()], **vars(m)}
+            for power, m in self.maps.items()
         ]
         return {"version": PLAN_VERSION, "threshold_db": self.threshold_db, "maps": maps}
 
@@ -106,9 +115,14 @@ class Plan:
             return cls(DEFAULT_THRESHOLD_DB, {})
         try:
             if record["version"] > PLAN_VERSION:
-                raise InputError("the store's search plan is from a newer rfprint; upgrade to use it")
+                raise InputError(
+                    "the store's search plan is from a newer rfprint; upgrade to use it"
+                )
             keys = ("distances_m", "mean_db", "covariance")
-            maps = {float(m["power_db"]): SnrMap(*(np.array(m[key], float) for key in keys)) for m in record["maps"]}
+            maps = {
+                float(m["power_db"]): SnrMap(*(np.array(m[key], float) for key in keys))
+                for m in record["maps"]
+            }
             return cls(float(record["threshold_db"]), maps)
         except (KeyError, TypeError) as error:
             raise InputError(f"the store's search plan is damaged: {error!r}") from error
@@ -118,5 +132,7 @@ class Plan:
             nearest = min(self.maps, key=lambda power: abs(power - power_db))
             known = self.maps[nearest].within(travel_m)
             if len(known.distances_m) >= 3:
-                return SnrMap(known.distances_m, known.mean_db + power_db - nearest, known.covariance)
+                return SnrMap(
+                    known.distances_m, known.mean_db + power_db - nearest, known.covariance
+                )
         return SnrMap.assumed(travel_m, self.threshold_db)

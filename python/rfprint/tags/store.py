@@ -15,7 +15,15 @@ import numpy as np
 from rfprint import _core
 from rfprint.errors import InputError
 from rfprint.tags.decode import Read
-from rfprint.tags.evidence import FEWEST_READS, LOWEST_SNR_DB, TRAITS, TRAITS_VERSION, Evidence, Link, Placement
+from rfprint.tags.evidence import (
+    FEWEST_READS,
+    LOWEST_SNR_DB,
+    TRAITS,
+    TRAITS_VERSION,
+    Evidence,
+    Link,
+    Placement,
+)
 from rfprint.tags.population import Visits
 from rfprint.verdict import Verdict
 
@@ -29,16 +37,20 @@ PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO settings VALUES ('traits_version', '{TRAITS_VERSION}');
 CREATE TABLE links (id INTEGER PRIMARY KEY, sample_rate REAL NOT NULL, blf_hz REAL NOT NULL,
-    miller INTEGER NOT NULL, pilot INTEGER NOT NULL, rtcal_s REAL NOT NULL, reply_bits INTEGER NOT NULL);
-CREATE TABLE tags (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, epc TEXT NOT NULL, product TEXT NOT NULL);
+    miller INTEGER NOT NULL, pilot INTEGER NOT NULL, rtcal_s REAL NOT NULL,
+    reply_bits INTEGER NOT NULL);
+CREATE TABLE tags (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, epc TEXT NOT NULL,
+    product TEXT NOT NULL);
 CREATE INDEX tags_by_epc ON tags (epc);
 CREATE INDEX tags_by_product ON tags (product);
-CREATE TABLE placements (id INTEGER PRIMARY KEY, tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,
+CREATE TABLE placements (id INTEGER PRIMARY KEY,
+    tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,
     link INTEGER NOT NULL REFERENCES links, source TEXT NOT NULL, digest TEXT NOT NULL,
     enrolled_at TEXT NOT NULL, reads INTEGER NOT NULL, snr_db REAL NOT NULL, traits BLOB NOT NULL,
     UNIQUE (tag, digest));
 CREATE TABLE replies (id INTEGER PRIMARY KEY,
-    placement INTEGER NOT NULL REFERENCES placements ON DELETE CASCADE, exchange TEXT NOT NULL, iq BLOB NOT NULL);
+    placement INTEGER NOT NULL REFERENCES placements ON DELETE CASCADE,
+    exchange TEXT NOT NULL, iq BLOB NOT NULL);
 CREATE INDEX replies_by_placement ON replies (placement);
 CREATE TABLE audit (id INTEGER PRIMARY KEY, at TEXT NOT NULL, record TEXT NOT NULL)
 """
@@ -58,7 +70,11 @@ def _now() -> str:
 
 
 def _pack(placement: Placement) -> tuple[int, float, bytes]:
-    return placement.reads, placement.snr_db, np.r_[placement.mean, placement.variance].astype("<f8").tobytes()
+    return (
+        placement.reads,
+        placement.snr_db,
+        np.r_[placement.mean, placement.variance].astype("<f8").tobytes(),
+    )
 
 
 def _json_ready(value: Any) -> Any:
@@ -74,7 +90,9 @@ class Store:
         if self._is_new and not create:
             raise InputError(f"{path}: no such store; make one with `rfprint enroll`")
         with self._explained():
-            self._db = sqlite3.connect(self.path.absolute(), timeout=60, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                self.path.absolute(), timeout=60, isolation_level=None, check_same_thread=False
+            )
             self._db.execute("PRAGMA trusted_schema = OFF")
             self._db.execute("PRAGMA foreign_keys = ON")
         if self._is_blank():
@@ -113,12 +131,15 @@ class Store:
 
     def _is_blank(self) -> bool:
         application, version, tables = self._rows(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, "
+            "pragma_user_version"
         )[0]
         if application != APPLICATION_ID and (tables or application):
             raise InputError(f"{self.path} is a database, but not an rfprint tag store")
         if version > FORMAT_VERSION:
-            raise InputError(f"{self.path} is from a newer rfprint (format {version}); upgrade to open it")
+            raise InputError(
+                f"{self.path} is from a newer rfprint (format {version}); upgrade to open it"
+            )
         return not tables
 
     @contextmanager
@@ -138,7 +159,9 @@ class Store:
 
     def revision(self) -> tuple[int, ...]:
         """Changes whenever a placement is added or removed, by this process or another."""
-        return self._rows("SELECT coalesce(max(id), 0) FROM placements")[0][0], self.setting("removals") or 0
+        return self._rows("SELECT coalesce(max(id), 0) FROM placements")[0][0], self.setting(
+            "removals"
+        ) or 0
 
     def setting(self, key: str) -> Any:
         rows = self._rows("SELECT value FROM settings WHERE key = ?", key)
@@ -146,7 +169,9 @@ class Store:
 
     def set_setting(self, key: str, value: Any) -> None:
         with self.transaction():
-            self._rows("REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value, default=_json_ready))
+            self._rows(
+                "REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value, default=_json_ready)
+            )
 
     def _json(self, text: str) -> Any:
         try:
@@ -159,7 +184,12 @@ class Store:
         if not wanted.keys() <= {"name", "epc", "product"}:
             raise TypeError(f"cannot look tags up by {list(wanted)}")
         condition = "".join(f" AND {column} = ?" for column in wanted)
-        return [Tag(*row) for row in self._rows(f"SELECT * FROM tags WHERE 1{condition} ORDER BY id", *wanted.values())]
+        return [
+            Tag(*row)
+            for row in self._rows(
+                f"SELECT * FROM tags WHERE 1{condition} ORDER BY id", *wanted.values()
+            )
+        ]
 
     def listing(self) -> list[dict[str, Any]]:
         count = f"SELECT count(*) FROM placements WHERE tag = tags.id AND {_USABLE}"
@@ -180,14 +210,18 @@ class Store:
     def link_id(self, link: Link) -> int | None:
         return next((number for number, known in self.links().items() if known.matches(link)), None)
 
-    def add_placement(self, tag: Tag, link: Link, placement: Placement, windows: list[Read], source: str) -> int | None:
+    def add_placement(
+        self, tag: Tag, link: Link, placement: Placement, windows: list[Read], source: str
+    ) -> int | None:
         """None if these very replies are already enrolled for the tag."""
         samples = [window["iq"].astype("<c8").tobytes() for window in windows]
         digest = hashlib.sha256(b"".join(samples) or placement.mean.tobytes()).hexdigest()
         if self._rows("SELECT 1 FROM placements WHERE tag = ? AND digest = ?", tag.id, digest):
             return None
         link_id = self.link_id(link) or self._insert("links", *link.row())
-        number = self._insert("placements", tag.id, link_id, source, digest, _now(), *_pack(placement))
+        number = self._insert(
+            "placements", tag.id, link_id, source, digest, _now(), *_pack(placement)
+        )
         for window, iq in zip(windows, samples):
             exchange = {key: window[key] for key in _core.EXCHANGE_KEYS}
             self._insert("replies", number, json.dumps(exchange, default=_json_ready), iq)
@@ -207,7 +241,10 @@ class Store:
 
     def visits_of(self, tag: Tag, link: int, without: int = 0) -> Visits:
         """A tag's usable placements on one link, but for the one numbered `without`."""
-        query = f"SELECT tag, traits FROM placements WHERE tag = ? AND link = ? AND id != ? AND {_USABLE}"
+        query = (
+            "SELECT tag, traits FROM placements WHERE tag = ? AND link = ? AND id "
+            f"!= ? AND {_USABLE}"
+        )
         return self._visits(self._rows(query, tag.id, link, without))
 
     def population(self, link: int, product: str, without: Tag | None = None) -> Visits:
@@ -221,17 +258,31 @@ class Store:
     def placements(self, tag: Tag) -> list[dict[str, Any]]:
         links = self.links()
         rows = self._rows(
-            f"SELECT id, source, enrolled_at, link, reads, snr_db, {_USABLE}, traits FROM placements WHERE tag = ? ORDER BY id", tag.id
+            (
+                f"SELECT id, source, enrolled_at, link, reads, snr_db, {_USABLE}, traits "
+                "FROM placements WHERE tag = ? ORDER BY id"
+            ),
+            tag.id,
         )
         return [
-            {"placement": number, "source": source, "enrolled_at": at, "link": str(links.get(link)), "reads": reads,
-             "snr_db": round(snr_db, 1), "usable": bool(usable), **dict(zip(TRAITS, self._unpack([traits])[0, 0].tolist()))}
+            {
+                "placement": number,
+                "source": source,
+                "enrolled_at": at,
+                "link": str(links.get(link)),
+                "reads": reads,
+                "snr_db": round(snr_db, 1),
+                "usable": bool(usable),
+                **dict(zip(TRAITS, self._unpack([traits])[0, 0].tolist())),
+            }
             for number, source, at, link, reads, snr_db, usable, traits in rows
-        ]  # fmt: skip
+        ]
 
     def replies(self, placement: int) -> Iterator[Read]:
         """A placement's replies, decoded afresh from their samples."""
-        for exchange, iq in self._rows("SELECT exchange, iq FROM replies WHERE placement = ? ORDER BY id", placement):
+        for exchange, iq in self._rows(
+            "SELECT exchange, iq FROM replies WHERE placement = ? ORDER BY id", placement
+        ):
             try:
                 yield _core.read_window(self._json(exchange), np.frombuffer(iq, "<c8"))
             except (TypeError, ValueError) as error:
@@ -245,7 +296,11 @@ class Store:
             for number in numbers:
                 sightings = Evidence(self.replies(number)).sightings()
                 placement = (sightings[0].placement() if sightings else None) or nothing
-                self._rows("UPDATE placements SET reads = ?, snr_db = ?, traits = ? WHERE id = ?", *_pack(placement), number)
+                self._rows(
+                    "UPDATE placements SET reads = ?, snr_db = ?, traits = ? WHERE id = ?",
+                    *_pack(placement),
+                    number,
+                )
             self.set_setting("traits_version", TRAITS_VERSION)
         return len(numbers)
 
