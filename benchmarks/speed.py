@@ -8,6 +8,7 @@ from gnuradio import blocks, filter, gr
 
 import rfprint
 from benchmarks.timing import command, cpu_s
+from helpers import receiver_chain
 from rfprint.tags.decode import Decoding
 from synth import standard_recording
 
@@ -23,9 +24,15 @@ def baseline(path: Path) -> None:
     top.run()
 
 
-def flowgraph(path: Path) -> None:
+def one_block(path: Path, epcs_only: bool) -> None:
     top = gr.top_block()
-    top.connect(blocks.file_source(8, str(path)), rfprint.tag_receiver(RATE))
+    top.connect(blocks.file_source(8, str(path)), rfprint.tag_receiver(RATE, epcs_only=epcs_only))
+    top.run()
+
+
+def four_blocks(path: Path, epcs_only: bool) -> None:
+    top = gr.top_block()
+    top.connect(blocks.file_source(8, str(path)), receiver_chain(top, RATE, epcs_only)[0])
     top.run()
 
 
@@ -42,10 +49,8 @@ def run(folder: Path) -> None:
         return command("decode", file, "--rate", "2e6", "--json", *more)
 
     print(f"start-up: {median(decode(tiny)[1] for _ in range(7)):.2f} s")
-    print(
-        "Eb/N0  rounds  baseline ns/sample | times the peer's speed: decode --json, "
-        "--all, Python, flowgraph"
-    )
+    print("Times the peer's speed: decode --json, with --all, from Python, then tag_receiver and")
+    print("the four blocks, each without and with epcs_only.\nEb/N0  rounds  baseline ns/sample |")
     for ebn0_db, copies in ((20, 10), (12, 10), (6.2, 10), (20, 1)):
         samples = standard_recording(1000, ebn0_db, seed=77)[0]
         with path.open("wb") as file:
@@ -60,7 +65,11 @@ def run(folder: Path) -> None:
                     decode(path)[0] - start_up,
                     decode(path, "--all")[0] - start_up,
                     cpu_s(partial(python_call, path)),
-                    cpu_s(partial(flowgraph, path)),
+                    *(
+                        cpu_s(partial(graph, path, only))
+                        for graph in (one_block, four_blocks)
+                        for only in (False, True)
+                    ),
                 ]
             )
         base, *ours = map(median, zip(*rows))

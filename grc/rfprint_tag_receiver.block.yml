@@ -18,6 +18,17 @@ parameters:
   option_labels:
   - Coherent
   - Magnitude (the paper's)
+- id: epcs_only
+  label: Windows
+  dtype: enum
+  default: 'False'
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - All
+  - Only those after an ACK
+  hide: part
 inputs:
 - domain: stream
   dtype: complex
@@ -32,9 +43,9 @@ asserts:
 - ${ 1e3 <= sample_rate <= 200e6 }
 templates:
   imports: import rfprint
-  make: rfprint.tag_receiver(sample_rate=${sample_rate}, magnitude=${magnitude})
+  make: rfprint.tag_receiver(sample_rate=${sample_rate}, magnitude=${magnitude}, epcs_only=${epcs_only})
 documentation: |
-  Gate, IQ Demod, Cluster Decoder and SNR Estimator in one. It transmits nothing.
+  Gate, IQ Demod, Cluster Decoder and SNR Estimator in one, at twice their speed. It transmits nothing.
 
   Input: complex samples from any source.
   ok: decoded replies.

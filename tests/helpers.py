@@ -1,6 +1,8 @@
 from collections import Counter
 
+import rfprint
 from rfprint.recording import Recording
+from rfprint.sim.visits import observe
 from rfprint.tags.decode import Decoding
 
 
@@ -20,9 +22,18 @@ def reasons(events):
     return Counter(of_type(events, "failure", "reason"))
 
 
+def receiver_chain(top, rate, epcs_only=False):
+    """The first and last of the four receiving blocks, connected."""
+    gate, demod = rfprint.gate(rate, epcs_only), rfprint.iq_demod()
+    decoder, snr = rfprint.cluster_decoder(), rfprint.snr_estimator()
+    top.msg_connect(gate, "out", demod, "in")
+    top.msg_connect(demod, "out", decoder, "in")
+    top.msg_connect(decoder, "ok", snr, "in")
+    return gate, snr
+
+
 def well_placed(bench, *chips):
     """A new visit at the best of a few distances."""
-    from rfprint.sim.visits import observe
 
     def snr_at(distance_m):
         bench.move_to(distance_m)

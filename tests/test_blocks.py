@@ -6,13 +6,13 @@ import pytest
 from gnuradio import blocks, gr
 
 import rfprint
-from helpers import trace, well_placed
+from helpers import receiver_chain, trace, well_placed
 from rfprint.blocks.messages import pdu, unpack
 from rfprint.sim.bench import Bench
 from synth import Air, standard_recording
 
 
-def run_chain(samples, *stages, most_items=None, tags=()):
+def run_chain(samples, *stages, most_items=None, tags=(), fused=True):
     top, sink = gr.top_block(), blocks.message_debug()
     source, receiver = (
         blocks.vector_source_c(samples, False, 1, list(tags)),
@@ -20,8 +20,9 @@ def run_chain(samples, *stages, most_items=None, tags=()):
     )
     if most_items:
         source.set_max_noutput_items(most_items)
-    top.connect(source, receiver)
-    last = receiver, "ok"
+    gate, snr = (receiver, None) if fused else receiver_chain(top, 2e6)
+    top.connect(source, gate)
+    last = (receiver, "ok") if fused else (snr, "out")
     for stage in stages:
         top.msg_connect(last, (stage, "in"))
         last = stage, "out"
@@ -38,16 +39,22 @@ def through(samples, *stages, payload_key="baseband", **options):
     return sorted(found, key=lambda read: read.get("time_s", np.inf))
 
 
+@pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("most_items", [None, 7, 1000])
-def test_the_blocks_give_what_the_command_gives_however_the_stream_is_cut(most_items):
+def test_the_blocks_give_what_the_command_gives_however_the_stream_is_cut(most_items, fused):
     samples, _ = standard_recording(20, 9)
     expected = [event for event in trace(samples) if event["type"] in ("epc", "rn16")]
-    found = through(samples, most_items=most_items)
+    found = through(samples, most_items=most_items, fused=fused)
     assert len(found) == len(expected) >= 38
     for read, event in zip(found, expected):
         assert read[event["type"]] == event[event["type"]]
         for key in ("time_s", "snr_db", "paper_snr_db", "rssi_db", "phase_rad"):
             assert read[key] == pytest.approx(event[key], abs=1e-3)
+
+
+def test_the_one_block_has_the_keys_of_the_four():
+    samples, _ = standard_recording(1, 20)
+    assert through(samples)[1].keys() == through(samples, fused=False)[1].keys()
 
 
 def test_reads_carry_the_radios_channel():

@@ -4,6 +4,7 @@
 #include <rfprint/blocks/iq_demod.h>
 #include <rfprint/blocks/reader.h>
 #include <rfprint/blocks/snr_estimator.h>
+#include <rfprint/blocks/tag_receiver.h>
 
 #include "../blocks/pdu_block.h"
 #include "records.h"
@@ -66,7 +67,10 @@ PYBIND11_MODULE(_blocks, module)
             outlet.send(message);
         });
     bind_block<gate>(module, "gate", "Reads Gen2 commands and cuts out the reply windows.")
-        .def(py::init(&gate::make), py::arg("sample_rate"));
+        .def(py::init(&gate::make), py::arg("sample_rate"), py::arg("epcs_only") = false);
+    bind_block<tag_receiver>(module, "tag_receiver", "The four receiving blocks in one.")
+        .def(py::init(&tag_receiver::make), py::arg("sample_rate"), py::arg("magnitude") = false,
+             py::arg("epcs_only") = false);
     bind_block<iq_demod>(module, "iq_demod", "Removes the carrier leak and projects on the tag.")
         .def(py::init(&iq_demod::make), py::arg("magnitude") = false);
     bind_block<cluster_decoder>(module, "cluster_decoder", "Finds levels, clock and bits.")

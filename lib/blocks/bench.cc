@@ -41,11 +41,6 @@ protected:
     const std::shared_ptr<SimulatedRadio> d_radio;
 };
 
-gr::io_signature::sptr one_stream()
-{
-    return gr::io_signature::make(1, 1, sizeof(Sample));
-}
-
 class bench_sink_impl : public bench_sink, public bench_block
 {
 public:

@@ -22,10 +22,7 @@ private:
             d_decoder.decode(exchange, metadata.read<Channel>(), elements<float>(vector));
         if (reply.type == reply_type::none)
             return;
-        metadata.write(reply);
-        payload_fields(reply, [&](const char* key, const std::string& text) {
-            metadata.set(key, text_to_pmt(text));
-        });
+        metadata.write_reply(reply);
         (reply.decoded() ? d_ok : d_fail).send(metadata.with(vector));
     }
 

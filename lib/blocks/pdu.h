@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rfprint/core/trace.h>
+
 #include <pmt/pmt.h>
 
 #include <complex>
@@ -7,19 +9,44 @@
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace rfprint::blocks
 {
 
-/// The symbol for a string literal. Interning takes a global lock, so each thread does it once.
+/// What a thread remembers of a key. Interning takes a global lock, and most values repeat from
+/// one PDU to the next, so their entries can be shared and not allocated again.
+struct Key {
+    pmt::pmt_t symbol, last_entry;
+    double last_number = 0;
+    std::string last_text;
+
+    static Key& of(const char* literal)
+    {
+        thread_local std::unordered_map<const char*, Key> keys;
+        Key& key = keys[literal];
+        if (!key.symbol)
+            key.symbol = pmt::intern(literal);
+        return key;
+    }
+
+    /// Whether `last_entry` holds this value. If not, it is about to.
+    template <class T>
+    bool repeats(const T& value)
+    {
+        if constexpr (std::is_arithmetic_v<T>)
+            return std::exchange(last_number, value) == value && last_entry;
+        else if constexpr (std::is_convertible_v<T, std::string_view>)
+            return std::exchange(last_text, value) == value && last_entry;
+        else
+            return false;
+    }
+};
+
 inline const pmt::pmt_t& symbol(const char* literal)
 {
-    thread_local std::unordered_map<const char*, pmt::pmt_t> symbols;
-    pmt::pmt_t& known = symbols[literal];
-    if (!known)
-        known = pmt::intern(literal);
-    return known;
+    return Key::of(literal).symbol;
 }
 
 template <class T>
@@ -91,7 +118,8 @@ public:
     explicit Metadata(const pmt::pmt_t& dict) : d_dict(dict)
     {
         d_entries.reserve(48);
-        for (pmt::pmt_t rest = dict; rest != pmt::PMT_NIL; rest = pmt::cdr(rest)) {
+        static const pmt::pmt_t end = pmt::PMT_NIL;
+        for (pmt::pmt_t rest = dict; rest != end; rest = pmt::cdr(rest)) {
             pmt::pmt_t entry = pmt::car(rest);
             d_entries.emplace_back(pmt::car(entry).get(), std::move(entry));
         }
@@ -114,16 +142,25 @@ public:
     template <class T>
     void set(const char* key, const T& value)
     {
-        const pmt::pmt_t& name = symbol(key);
-        if (find(name))
-            d_dict = pmt::dict_delete(d_dict, name);
-        d_dict = pmt::acons(name, to_pmt(value), d_dict);
+        Key& known = Key::of(key);
+        if (find(known.symbol))
+            d_dict = pmt::dict_delete(d_dict, known.symbol);
+        if (!known.repeats(value))
+            known.last_entry = pmt::cons(known.symbol, to_pmt(value));
+        d_dict = pmt::dcons(known.last_entry, d_dict);
     }
 
     template <class Record>
     void write(const Record& record)
     {
         Record::fields(record, [&](const char* key, const auto& value) { set(key, value); });
+    }
+
+    void write_reply(const Reply& reply)
+    {
+        write(reply);
+        payload_fields(
+            reply, [&](const char* key, const std::string& text) { set(key, text_to_pmt(text)); });
     }
 
     const pmt::pmt_t& dict() const { return d_dict; }

@@ -28,6 +28,11 @@ inline gr::io_signature::sptr no_streams()
     return gr::io_signature::make(0, 0, 0);
 }
 
+inline gr::io_signature::sptr one_stream()
+{
+    return gr::io_signature::make(1, 1, sizeof(Sample));
+}
+
 /// A block that handles the PDUs arriving on `in`. Malformed ones are logged and dropped.
 class pdu_block : virtual public gr::block
 {

@@ -16,9 +16,8 @@ class reader_impl : public reader
 {
 public:
     explicit reader_impl(const ReaderSettings& settings)
-        : gr::block("reader", gr::io_signature::make(1, 1, sizeof(Sample)),
-                    gr::io_signature::make(1, 1, sizeof(Sample))),
-          d_status_period(settings.sample_rate), d_tags(settings.sample_rate),
+        : gr::block("reader", one_stream(), one_stream()), d_status_period(settings.sample_rate),
+          d_tags(settings.sample_rate),
           d_reader(settings, {[this](double hz) { send_tune(hz); },
                               [this](const TagRead& read) { send_read(read); }})
     {

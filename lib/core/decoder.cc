@@ -73,12 +73,11 @@ public:
         const double reply_end_s = finding.present ? exchange.seconds_at(finding.reading.end()) : 0;
         if (finding.accepted) {
             const size_t length = finding.reading.bits.size();
-            const bool has_pc = kind == ReplyKind::epc || kind == ReplyKind::any;
             // A reply with a CRC stands by itself; an RN16 from two tags is nobody's.
             if (length > 16 || !collided) {
-                reply.type = length == 16 ? reply_type::rn16
-                             : has_pc     ? reply_type::epc
-                                          : reply_type::other;
+                reply.type = length == 16       ? reply_type::rn16
+                             : can_be_epc(kind) ? reply_type::epc
+                                                : reply_type::other;
                 reply.contested = collided || (kind == ReplyKind::epc && d_slot_collided);
                 describe(exchange, baseband.size(), finding, reply);
             }

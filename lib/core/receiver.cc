@@ -45,7 +45,7 @@ void Receiver::handle(const Exchange& exchange, Samples window)
 {
     d_tally.commands += !exchange.command_bits.empty();
     const ReplyKind kind = classify_command(exchange.command_bits).reply;
-    if (d_epcs_only && d_tally.epcs > 0 && kind != ReplyKind::epc && kind != ReplyKind::any)
+    if (d_epcs_only && d_tally.epcs > 0 && !can_be_epc(kind))
         return;
     const Read read = d_reader.read(exchange, window);
     d_tally.epcs += read.reply.type == reply_type::epc;

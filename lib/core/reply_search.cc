@@ -54,7 +54,7 @@ struct ReplySearch::Job {
     std::vector<int> lengths;
 
     bool has_crc(size_t bits) const { return bits > 16; }
-    bool has_pc() const { return kind == ReplyKind::epc || kind == ReplyKind::any; }
+    bool has_pc() const { return can_be_epc(kind); }
     /// A tone can fake FM0's short preamble, but it is as strong before the reply as during it.
     bool stands_out(const Reading& reading) const
     {

@@ -8,9 +8,8 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "_blocks": ["gate", "iq_demod", "cluster_decoder", "snr_estimator"],
+    "_blocks": ["gate", "iq_demod", "cluster_decoder", "snr_estimator", "tag_receiver"],
     "blocks.reader": ["reader"],
-    "blocks.tag_receiver": ["tag_receiver"],
     "blocks.features": ["features"],
     "blocks.verifier": ["verifier"],
     "blocks.risk_control": ["risk_control"],

@@ -20,6 +20,11 @@ enum class ReplyKind {
     any,     ///< the command was missed or not understood
 };
 
+constexpr bool can_be_epc(ReplyKind kind)
+{
+    return kind == ReplyKind::epc || kind == ReplyKind::any;
+}
+
 struct CommandType {
     std::string_view name; ///< "Query", "ACK", ...; "unknown" if no layout fits; "" for no bits
     ReplyKind reply;

@@ -112,7 +112,7 @@ class GrblStage:
 
     def _status(self) -> tuple[str, float]:
         """The state, and the machine position in mm."""
-        # A work position is of use only once an offset has come, which is at least every 30 reports.
+        # A work position needs its offset, which comes at least every 30 reports.
         for _ in range(32):
             self._write(b"?")
             report = next(
@@ -146,7 +146,7 @@ class GrblStage:
             yield line
         if self._lost:
             raise PositionerError(
-                f"the controller {self._lost}, so its position is lost; start again with --home"
+                f"GRBL {self._lost}, so its position is lost; start again with --home"
             )
 
     def _raw_lines(self, timeout_s: float) -> Iterator[str]:

@@ -157,13 +157,15 @@ class Sighting:
             group = _best_split(columns[:, column])
             apart = _separation(columns, group)
             by_chip, by_path = apart[: len(TRAITS)].max(), apart[len(TRAITS) :].max(initial=0)
+            # One tag's delay can have two values, a tick of its clock apart.
+            by_steady_trait = np.delete(apart[: len(TRAITS)], TRAITS.index("delay_us")).max()
             smaller = min(group.sum(), (~group).sum())
             # Few reads estimate their own scatter poorly, and a lone one may have met a spike.
             bar = 7 + 150 / (len(table) - 2) ** 1.5
             taking_turns = np.count_nonzero(np.diff(group)) >= 4
-            if (smaller >= 3 and (by_chip > bar or (by_path > 2 * bar and taking_turns))) or min(
-                by_chip, by_path
-            ) > bar:
+            if (
+                smaller >= 3 and (by_steady_trait > bar or (by_path > 2 * bar and taking_turns))
+            ) or min(by_chip, by_path) > bar:
                 return group
         return None
 

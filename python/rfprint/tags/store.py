@@ -88,7 +88,7 @@ class Store:
         self.path = Path(path)
         self._is_new = not self.path.exists()
         if self._is_new and not create:
-            raise InputError(f"{path}: no such store; make one with `rfprint enroll`")
+            raise InputError(f"{path}: no such store; make one with `enroll` or `station --enroll`")
         with self._explained():
             self._db = sqlite3.connect(
                 self.path.absolute(), timeout=60, isolation_level=None, check_same_thread=False

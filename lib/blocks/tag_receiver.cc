@@ -1,0 +1,46 @@
+#include <rfprint/blocks/tag_receiver.h>
+
+#include "gated_block.h"
+
+namespace rfprint::blocks
+{
+namespace
+{
+
+class tag_receiver_impl : public tag_receiver, public gated_block
+{
+public:
+    tag_receiver_impl(double sample_rate, bool magnitude, bool epcs_only)
+        : gr::block("tag_receiver", one_stream(), no_streams()),
+          gated_block(sample_rate, epcs_only),
+          d_reader(magnitude ? Projection::magnitude : Projection::coherent)
+    {
+    }
+
+private:
+    void handle(const Exchange& exchange, Samples window) override
+    {
+        const Read read = d_reader.read(exchange, window);
+        if (read.reply.type == reply_type::none)
+            return;
+        Metadata metadata = describe(exchange);
+        metadata.write(read.channel);
+        metadata.set("iq", window);
+        metadata.write_reply(read.reply);
+        if (read.reply.decoded())
+            metadata.write(read.quality);
+        (read.reply.decoded() ? d_ok : d_fail).send(metadata.with(to_pmt(read.baseband)));
+    }
+
+    Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
+    WindowReader d_reader;
+};
+
+} // namespace
+
+tag_receiver::sptr tag_receiver::make(double sample_rate, bool magnitude, bool epcs_only)
+{
+    return gnuradio::make_block_sptr<tag_receiver_impl>(sample_rate, magnitude, epcs_only);
+}
+
+} // namespace rfprint::blocks
