@@ -31,7 +31,7 @@ asserts:
 - ${ 1e3 <= sample_rate <= 200e6 }
 - ${ seed >= 0 }
 - ${ transport_s >= 0 }
-value: ${ type('bench', (), dict(positioner_address='', store='', travel_m=(0.1, 0.4)))() }
+value: '${ type(''bench'', (), dict(positioner_address='''', store='''', travel_m=(0.1, 0.4), __repr__=lambda _: ''simulated bench''))() }'
 templates:
   imports: import rfprint
   var_make: self.${id} = ${id} = rfprint.simulated_bench(seed=${seed}, sample_rate=${sample_rate}, transport_s=${transport_s}, real_time=${real_time})

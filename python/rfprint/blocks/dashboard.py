@@ -86,6 +86,9 @@ class dashboard(MessageBlock):
             view = pg.PlotWidget(title=title, labels={"bottom": across, "left": up})
             view.setMenuEnabled(False)
             view.hideButtons()
+            # Its own wish for space would push the buttons out of the window.
+            view.setSizePolicy(QtWidgets.QSizePolicy.Ignored, QtWidgets.QSizePolicy.Ignored)
+            grid.setRowStretch(cell[0], 1)
             grid.addWidget(view, *cell)
             return view
 
