@@ -40,6 +40,9 @@ parameters:
 inputs:
 - domain: message
   id: in
+- domain: message
+  id: tids
+  optional: true
 outputs:
 - domain: message
   id: out
@@ -54,6 +57,7 @@ documentation: |
   Says whether a tag is the enrolled chip, or enrols it as one more placement.
 
   in: reads, from Tag Features.
+  tids: the reader's reads port, to show each tag's TID with its verdict.
   out: a PDU for each verdict, whose vector is a JSON object. Verdicts also go to the store's audit log.
 
   A placement ends when Risk Control says so. Without it, a placement ends with the stream or, when verifying, after Period.

@@ -60,8 +60,11 @@ def test_the_station_enrols_then_verifies(rfprint):
         "--json",
     )
     assert enrolled.lines[-1]["enough"]
-    done = rfprint("station", "s.db", "--sim", "--region", "fcc", "--threshold", "20", "--json")
+    done = rfprint(
+        "station", "s.db", "--sim", "--region", "fcc", "--reads", "24", "--tid-words", "6", "--json"
+    )
     assert done.status == 1
+    assert len({line.get("tid") for line in done.lines}) >= 9
     assert sum(line["verdict"] == line["truth"] for line in done.lines) >= 5
     assert all(0.1 <= line["distance_m"] <= 0.4 for line in done.lines)
     assert len(rfprint("tags", "audit", "s.db", "--json").lines) == 10

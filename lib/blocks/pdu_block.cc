@@ -57,7 +57,10 @@ void pdu_block::receive(const pmt::pmt_t& message)
     try {
         handle(Metadata(pmt::car(message)), pmt::cdr(message));
     } catch (const std::logic_error& error) {
-        d_logger->warn(std::string("dropped a malformed PDU: ") + error.what());
+        // GNU Radio's own wrappers take run-time text differently from one 3.10 release to the
+        // next.
+        const std::string text = std::string("dropped a malformed PDU: ") + error.what();
+        d_logger->d_logger->log(spdlog::level::warn, spdlog::string_view_t(text));
     }
 }
 

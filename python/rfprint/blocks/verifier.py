@@ -4,7 +4,7 @@ from typing import Any
 from rfprint.blocks.messages import MessageBlock, pdu, unpack
 from rfprint.errors import InputError
 from rfprint.tags.enrolment import enrol
-from rfprint.tags.evidence import Evidence, Link
+from rfprint.tags.evidence import MOST_EPCS, Evidence, Link
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
 from rfprint.verdict import INCONCLUSIVE, Verdict
@@ -12,8 +12,9 @@ from rfprint.verdict import INCONCLUSIVE, Verdict
 
 class verifier(MessageBlock):
     """Gathers one placement's reads, then judges them or enrols them. A placement ends when risk
-    control says so; without it, after `period_s` (when verifying) or at the end of the stream.
-    Each result leaves on `out` as a PDU whose payload is a JSON object."""
+    control says so; without it, after `period_s` (when verifying) or at the end of the stream. Each
+    result leaves on `out` as a PDU whose payload is a JSON object. It includes any TID that the
+    reader's `reads` port gave to `tids`."""
 
     def __init__(
         self,
@@ -29,7 +30,7 @@ class verifier(MessageBlock):
         self._verifier = (
             None if enroll else Verifier(self._store, false_accept, self._name, self._product)
         )
-        super().__init__({"in": self._take}, ["out"])
+        super().__init__({"in": self._take, "tids": self._note_tid}, ["out"])
         self._concluded = False
         self._begin()
 
@@ -39,6 +40,12 @@ class verifier(MessageBlock):
     def _begin(self) -> None:
         self._evidence = Evidence(keep_samples=self._verifier is None)
         self._first_s: float | None = None
+        self._tids: dict[str, str] = {}
+
+    def _note_tid(self, message: Any) -> None:
+        read = unpack(message)
+        if read["tid"] and len(self._tids) < MOST_EPCS:
+            self._tids[read["epc"]] = read["tid"]
 
     def _take(self, message: Any) -> None:
         read = unpack(message)
@@ -64,7 +71,7 @@ class verifier(MessageBlock):
             self._conclude({})
 
     def _conclude(self, outcome: dict[str, Any]) -> None:
-        evidence, self._concluded = self._evidence, True
+        evidence, tids, self._concluded = self._evidence, self._tids, True
         self._begin()
         evidence.failures["collision"] += outcome.get("collisions", 0)
         details = {
@@ -89,12 +96,10 @@ class verifier(MessageBlock):
                 records = [
                     details | {"epc": epc, "refused": True, "status": f"not enrolled: {error}"}
                 ]
-        for number, record in enumerate(records, 1):
-            summary = {
-                "verdict": record.get("verdict"),
-                "epc": record["epc"],
-                "last": number == len(records),
-            }
+        for record in records:
+            if record["epc"] in tids:
+                record["tid"] = tids[record["epc"]]
+            summary = {"verdict": record.get("verdict"), "epc": record["epc"]}
             self.send("out", pdu(summary, json.dumps(record).encode()))
 
     def _judge(

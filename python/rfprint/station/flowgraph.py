@@ -71,6 +71,8 @@ class Station(RadioFlowgraph):
         self.msg_connect(self.risk, "out", self.features, "in")
         self.msg_connect(self.features, "out", self.verifier, "in")
         self.msg_connect(self.verifier, "out", self.sink, "in")
+        if self.reader:
+            self.msg_connect(self.reader, "reads", self.verifier, "tids")
         self.link = rfprint.positioner_link(positioner, move_timeout_s) if positioner else None
         if self.link:
             self.msg_connect(self.risk, "move", self.link, "move")

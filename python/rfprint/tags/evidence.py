@@ -15,6 +15,7 @@ READ_TRAITS: tuple[str, ...] = _core.TRAITS
 # Jitter spreads by ratios, so a placement has it on a scale that turns logarithmic above this.
 _JITTER, _JITTER_KNEE_NS2 = READ_TRAITS.index("jitter_ns2"), 3000
 TRAITS = tuple("jitter" if name == "jitter_ns2" else name for name in READ_TRAITS)
+_CONTEXT = ("snr_db", "rssi_db", "phase_rad", "center_frequency", "carrier_offset_hz", "blf_hz")
 TRAITS_VERSION = 1  # raise it when a trait changes; stores then measure their replies again
 FEWEST_READS = 4
 LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sample
@@ -112,17 +113,7 @@ class Sighting:
         if (self.seen - 1) % self._stride or read["contested"]:
             return
         read = with_traits(read)
-        row = [
-            read[key]
-            for key in (
-                *READ_TRAITS,
-                "snr_db",
-                "rssi_db",
-                "phase_rad",
-                "center_frequency",
-                "carrier_offset_hz",
-            )
-        ]
+        row = [read[key] for key in (*READ_TRAITS, *_CONTEXT)]
         if not np.isfinite(row).all():
             return
         self._rows.append(row)
@@ -136,7 +127,7 @@ class Sighting:
             )
 
     def _table(self) -> np.ndarray:
-        return np.array(self._rows).reshape(-1, len(TRAITS) + 5)
+        return np.array(self._rows).reshape(-1, len(TRAITS) + len(_CONTEXT))
 
     def placement(self, rows: np.ndarray | slice = slice(None)) -> Placement | None:
         table = self._table()[rows]
@@ -147,7 +138,9 @@ class Sighting:
         table = self._table()
         if len(table) < FEWEST_READS + 1:
             return None
-        rssi_db, phase_rad, frequency, offset_hz = table[:, len(TRAITS) + 1 :].T
+        _, rssi_db, phase_rad, frequency, offset_hz, blf_hz = table[:, len(TRAITS) :].T
+        # In hertz, the clock is free of how each Query's TRcal fell between samples.
+        table[:, TRAITS.index("clock_ppm")] = 1e6 * np.log(blf_hz)
         path = 10 ** ((rssi_db - rssi_db.max()) / 20) * np.exp(1j * phase_rad)
         # Hopping changes the path, and a listener's own oscillator turns it.
         steady = np.ptp(frequency) == 0 and np.median(np.abs(offset_hz)) == 0
