@@ -156,6 +156,16 @@ def test_too_little_enrolment_is_inconclusive(tmp_path, bench, tags, placements,
     assert (found.verdict, help in found.reason) == ("inconclusive", True)
 
 
+def test_a_store_too_small_to_pass_a_tag_still_refuses_another_model(tmp_path, bench):
+    with Store(tmp_path / "s.db", create=True) as store:
+        enrol_chips(bench, store, map(bench.stock, range(4)))
+        found = []
+        for chip in (bench.stock(0), bench.factory.chip(4, bench.stock(0).epc)):
+            well_placed(bench, chip)
+            found.append(verdict(store, observe(bench)).verdict)
+    assert found == ["inconclusive", "counterfeit"]
+
+
 def test_a_clone_beside_the_genuine_tag_is_never_a_pass(store, bench):
     verifier, both_heard = Verifier(store), 0
     for number in range(20):

@@ -9,8 +9,8 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.tags.decode import why_no_epc
 from rfprint.tags.evidence import TRAITS, Evidence, Placement, Sighting
-from rfprint.tags.population import FEWEST_REVISITS, Scatter, Visits
-from rfprint.tags.scoring import same_chip_probability
+from rfprint.tags.population import Scatter, Visits, visit_scatter
+from rfprint.tags.scoring import same_chip
 from rfprint.tags.store import Store, Tag
 from rfprint.tags.verifier import (
     CROWDED,
@@ -69,13 +69,13 @@ def enrol(
         populations = {
             key: store.population(*key) for key in {(one.link, one.tag.product) for one in added}
         }
-        scatters = {key: _visit_scatter(visits) for key, visits in populations.items()}
+        scatters = {key: visit_scatter(visits) for key, visits in populations.items()}
         for one in reversed(added):
             key = one.link, one.tag.product
             # Among few tags, a stranger's placement would hide in the scatter that it causes.
             few = populations[key].tags < 60
             scatter = (
-                _visit_scatter(store.population(*key, without=one.tag)) if few else scatters[key]
+                visit_scatter(store.population(*key, without=one.tag)) if few else scatters[key]
             )
             _refuse_contradiction(store, one, scatter, WRONGFUL_REFUSAL / len(added))
         return [_report(store, one, populations[one.link, one.tag.product]) for one in added]
@@ -118,14 +118,6 @@ def _add(
     return _Added(source, tag, store.link_id(sighting.link) or 0, placement, number)
 
 
-def _visit_scatter(visits: Visits) -> Scatter | None:
-    return (
-        Scatter.fit(visits.mean, visits.variance, visits.tag)
-        if visits.revisits >= FEWEST_REVISITS
-        else None
-    )
-
-
 def _refuse_contradiction(
     store: Store, added: _Added, learned: Scatter | None, limit: float
 ) -> None:
@@ -136,12 +128,7 @@ def _refuse_contradiction(
     for scatter in ([learned] if learned else []) + [_ASSUMED] * (
         not learned or learned.freedom < 12
     ):
-        mean, variance = (part[0] for part in scatter.pool(others))
-        both = variance + scatter.variance + added.placement.variance
-        if (
-            same_chip_probability(scatter, added.placement.mean - mean, both, len(others.tag))
-            < limit
-        ):
+        if same_chip(scatter, others, added.placement)[0] < limit:
             raise InputError(
                 f"{added.source} contradicts the other placements of {added.tag.name!r}: "
                 "it looks like another chip. "

@@ -15,7 +15,14 @@ READ_TRAITS: tuple[str, ...] = _core.TRAITS
 # Jitter spreads by ratios, so a placement has it on a scale that turns logarithmic above this.
 _JITTER, _JITTER_KNEE_NS2 = READ_TRAITS.index("jitter_ns2"), 3000
 TRAITS = tuple("jitter" if name == "jitter_ns2" else name for name in READ_TRAITS)
-_CONTEXT = ("snr_db", "rssi_db", "phase_rad", "center_frequency", "carrier_offset_hz", "blf_hz")
+_CONTEXT = (
+    "snr_db",
+    "rssi_db",
+    "phase_rad",
+    "center_frequency",
+    "carrier_offset_hz",
+    "link_blf_hz",
+)
 TRAITS_VERSION = 1  # raise it when a trait changes; stores then measure their replies again
 FEWEST_READS = 4
 LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sample
@@ -138,9 +145,9 @@ class Sighting:
         table = self._table()
         if len(table) < FEWEST_READS + 1:
             return None
-        _, rssi_db, phase_rad, frequency, offset_hz, blf_hz = table[:, len(TRAITS) :].T
+        _, rssi_db, phase_rad, frequency, offset_hz, link_blf_hz = table[:, len(TRAITS) :].T
         # In hertz, the clock is free of how each Query's TRcal fell between samples.
-        table[:, TRAITS.index("clock_ppm")] = 1e6 * np.log(blf_hz)
+        table[:, TRAITS.index("clock_ppm")] += 1e6 * np.log(link_blf_hz)
         path = 10 ** ((rssi_db - rssi_db.max()) / 20) * np.exp(1j * phase_rad)
         # Hopping changes the path, and a listener's own oscillator turns it.
         steady = np.ptp(frequency) == 0 and np.median(np.abs(offset_hz)) == 0

@@ -76,6 +76,12 @@ class Scatter:
         return pooled(visits.mean, self.variance + visits.variance, visits.tag)
 
 
+def visit_scatter(visits: Visits) -> Scatter | None:
+    """None with too few revisits to learn it from."""
+    enough = visits.revisits >= FEWEST_REVISITS
+    return Scatter.fit(visits.mean, visits.variance, visits.tag) if enough else None
+
+
 def pooled(
     values: np.ndarray, variances: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

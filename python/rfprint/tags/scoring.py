@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, fdtrc
 
-from rfprint.tags.evidence import TRAITS
+from rfprint.tags.evidence import TRAITS, Placement
 from rfprint.tags.population import Population, Scatter, Visits
 
 _DRAWS = np.random.default_rng(0).standard_normal((2, 1500, len(TRAITS)))
@@ -68,15 +68,17 @@ def tail_probability(difference: np.ndarray, covariance: np.ndarray, freedom: in
     )
 
 
-def same_chip_probability(
-    visit: Scatter, difference: np.ndarray, variance: np.ndarray, placements: int
-) -> float:
-    """How often one chip differs this much from its own enrolment."""
-    unseen = np.maximum(_LEAST_VISIT_VARIANCE - visit.variance, 0) * (1 + 1 / placements)
+def same_chip(
+    visit: Scatter, own: Visits, placement: Placement
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """How often one chip differs from its own enrolment as much as this placement does; then the
+    difference, and its variance."""
+    mean, variance = (part[0] for part in visit.pool(own))
+    difference, variance = placement.mean - mean, variance + visit.variance + placement.variance
+    unseen = np.maximum(_LEAST_VISIT_VARIANCE - visit.variance, 0) * (1 + 1 / len(own.tag))
     # Few degrees of freedom make heavy tails, which real visits will have.
-    return tail_probability(
-        difference, visit.covariance(variance) + np.diag(unseen), min(visit.freedom, 30)
-    )
+    covariance, freedom = visit.covariance(variance) + np.diag(unseen), min(visit.freedom, 30)
+    return tail_probability(difference, covariance, freedom), difference, variance
 
 
 def honoured_level(population: Population, visits: Visits, false_accept: float) -> float:

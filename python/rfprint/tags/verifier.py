@@ -24,8 +24,9 @@ from rfprint.tags.population import (
     Scatter,
     Visits,
     tell_models_apart,
+    visit_scatter,
 )
-from rfprint.tags.scoring import Comparison, honoured_level, same_chip_probability, tail_probability
+from rfprint.tags.scoring import Comparison, honoured_level, same_chip, tail_probability
 from rfprint.tags.store import Store, Tag
 from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, UNKNOWN, Verdict
 
@@ -120,6 +121,17 @@ def placement_shortfall(placement: Placement | None) -> str | None:
             f"the reads are too noisy ({placement.snr_db:.0f} dB); move the tag or raise the power"
         )
     return None
+
+
+def _accusation(visit: Scatter, own: Visits, placement: Placement) -> str | None:
+    probability, difference, variance = same_chip(visit, own, placement)
+    if probability >= WRONGFUL_ACCUSATION:
+        return None
+    worst = np.argmax(difference**2 / variance)
+    return (
+        f"it differs from the enrolled chip, most of all in {TRAITS[worst]} "
+        f"({difference[worst]:+.4g})"
+    )
 
 
 class Verifier:
@@ -252,10 +264,17 @@ class Verifier:
                     "needed; enrol it again, placed afresh"
                 ),
             )
-        catalogue = placement_shortfall(placement) or self._catalogue(link_id, tag.product)
-        if isinstance(catalogue, str):
-            return Verdict(INCONCLUSIVE, catalogue)
+        if thin := placement_shortfall(placement):
+            return Verdict(INCONCLUSIVE, thin)
         assert placement is not None
+        catalogue = self._catalogue(link_id, tag.product)
+        if isinstance(catalogue, str):
+            # Too few tags to pass one may still have enough revisits to refuse one.
+            visit = visit_scatter(self._store.population(link_id, tag.product))
+            accusation = _accusation(visit, own, placement) if visit else None
+            return (
+                Verdict(COUNTERFEIT, accusation) if accusation else Verdict(INCONCLUSIVE, catalogue)
+            )
 
         model, typicality = catalogue.nearest(*(part[0] for part in catalogue.visit.pool(own)))
         visit = model.population.visit
@@ -268,15 +287,9 @@ class Verifier:
         score = float(comparison.score(enrolled_mean, placement.mean))
         chance = float(comparison.clone_probability(np.array(score)))
         details = {"clone_probability": float(f"{chance:.3g}")}
-        difference, both = placement.mean - enrolled_mean, enrolled_variance + variance
 
-        if same_chip_probability(visit, difference, both, len(own.tag)) < WRONGFUL_ACCUSATION:
-            worst = np.argmax(np.abs(difference) / np.sqrt(both))
-            reason = (
-                f"it differs from the enrolled chip, most of all in {TRAITS[worst]} "
-                f"({difference[worst]:+.4g})"
-            )
-            return Verdict(COUNTERFEIT, reason, score, details)
+        if accusation := _accusation(visit, own, placement):
+            return Verdict(COUNTERFEIT, accusation, score, details)
         if typicality < 1e-5:
             reason = "no other enrolled tag is of its model, so its clones are unknown; enrol some"
         elif chance <= model.level / rivals:
