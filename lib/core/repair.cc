@@ -10,10 +10,10 @@ namespace
 
 // Each wrong candidate passes the CRC once in 2^15 tries (FM0's errors come in pairs, which wastes
 // the parity factor). The search stops when the expected number of wrong candidates tried would
-// exceed the budget, so wrong frames stay below 1.5 / 2^15 per reply at any SNR. The floor keeps
+// exceed the budget, so wrong frames stay below 2 / 2^15 per reply at any SNR. The floor keeps
 // hopeless replies, and noise, from being tried at all.
-constexpr double wrong_tries_budget = 1.5;
-constexpr double probability_floor = 0.008;
+constexpr double wrong_tries_budget = 2;
+constexpr double probability_floor = 0.005;
 
 constexpr int length_bits = 5;
 
