@@ -125,7 +125,7 @@ top = live_demo()
 def look():
     board = top.dashboard
     drawn = board._banner.text() == board.record.get("verdict", "").upper()
-    if drawn and board.record not in seen:
+    if drawn and board._steps.xData is not None and board.record not in seen:
         seen.append(board.record)
         print(board._banner.text(), len(board._wave.yData), len(board._steps.xData), flush=True)
         board.buttons["clone"].click() if len(seen) == 1 else application.quit()

@@ -50,6 +50,8 @@ def test_the_station_enrols_then_verifies(rfprint):
         "station",
         "s.db",
         "--sim",
+        "--visit",
+        "3",
         "--enroll",
         "--count",
         "30",
@@ -61,7 +63,18 @@ def test_the_station_enrols_then_verifies(rfprint):
     )
     assert enrolled.lines[-1]["enough"]
     done = rfprint(
-        "station", "s.db", "--sim", "--region", "fcc", "--reads", "24", "--tid-words", "6", "--json"
+        "station",
+        "s.db",
+        "--sim",
+        "--visit",
+        "5",
+        "--region",
+        "fcc",
+        "--reads",
+        "24",
+        "--tid-words",
+        "6",
+        "--json",
     )
     assert done.status == 1
     assert len({line.get("tid") for line in done.lines}) >= 9
@@ -183,6 +196,8 @@ def test_record_writes_labels_and_channels(rfprint):
             "record",
             "r",
             "--sim",
+            "--visit",
+            "5",
             "--region",
             "fcc",
             "--seconds",
@@ -207,7 +222,17 @@ def test_record_writes_labels_and_channels(rfprint):
 
 def test_survey_draws_a_map_and_stores_it(rfprint, store_path, tmp_path):
     done = rfprint(
-        "survey", "--sim", "--tags", "2", "--output", "map.png", "--store", store_path, "--json"
+        "survey",
+        "--sim",
+        "--visit",
+        "5",
+        "--tags",
+        "2",
+        "--output",
+        "map.png",
+        "--store",
+        store_path,
+        "--json",
     )
     assert len(done.lines) == 26
     assert np.ptp([line["snr_db"] for line in done.lines if line["snr_db"]]) > 3
@@ -227,7 +252,7 @@ def test_survey_draws_a_map_and_stores_it(rfprint, store_path, tmp_path):
     ],
 )
 def test_doctor(rfprint, words, ok, finding):
-    done = rfprint("doctor", "--sim", "--json", *words)
+    done = rfprint("doctor", "--sim", "--visit", "5", "--json", *words)
     assert all(line["ok"] for line in done.lines if line["type"] == "install")
     assert (done.lines[-1]["ok"], done.status) == (ok, int(not ok))
     assert finding in done.lines[-1]["reason"]

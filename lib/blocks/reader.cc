@@ -3,6 +3,9 @@
 #include "pdu_block.h"
 #include "radio_tags.h"
 
+#include <gnuradio/buffer.h>
+#include <gnuradio/buffer_reader.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -44,7 +47,7 @@ public:
         d_shutting_down = true;
         std::unique_lock lock(d_mutex);
         // If no samples are flowing, nothing is being sent either.
-        d_burst_ended.wait_for(lock, std::chrono::milliseconds(300), [this] { return d_stopped; });
+        d_burst_ended.wait_for(lock, std::chrono::seconds(1), [this] { return d_stopped; });
     }
 
     bool stop() override
@@ -65,7 +68,7 @@ public:
     {
         Sample* out = static_cast<Sample*>(outputs[0]);
         if (d_ended)
-            return WORK_DONE;
+            return all_taken() ? WORK_DONE : 0;
         if (d_shutting_down) {
             out[0] = 0;
             add_item_tag(0, nitems_written(0), symbol("tx_eob"), pmt::PMT_T);
@@ -84,6 +87,16 @@ public:
     }
 
 private:
+    /// Whether the sink has the end of the burst. Stopping sooner could leave it in the buffer.
+    bool all_taken() const
+    {
+        const gr::buffer_sptr buffer = detail()->output(0);
+        for (size_t k = 0; k < buffer->nreaders(); ++k)
+            if (buffer->reader(k)->nitems_read() < buffer->nitems_written())
+                return false;
+        return true;
+    }
+
     void receive(Samples samples)
     {
         const std::lock_guard lock(d_mutex);

@@ -36,6 +36,7 @@ class dashboard(MessageBlock):
         self._read: Any = None
         self._path: list[tuple[float, float]] = []
         self._threshold_db: float | None = None
+        self._judged: int | None = None
         self._truth = self._timing = ""
         self.record: dict[str, Any] = {}
         self.widget = self._build(controls, travel_m)
@@ -50,12 +51,16 @@ class dashboard(MessageBlock):
     def _keep_search(self, message: Any) -> None:
         status = unpack(message)
         if "threshold_db" in status:
-            self._path, self._threshold_db, self.record = [], status["threshold_db"], {}
+            self._path, self._threshold_db = [], status["threshold_db"]
+            # Ports are served in no fixed order, so this inspection's verdict may be in already.
+            if self._judged != status["inspection"]:
+                self.record = {}
         elif "distance_m" in status:
             self._path.append((100 * status["distance_m"], status["snr_db"]))
 
     def _keep_verdict(self, message: Any) -> None:
-        self.record = json.loads(unpack(message, "json")["json"].tobytes())
+        fields = unpack(message, "json")
+        self.record, self._judged = json.loads(fields["json"].tobytes()), fields.get("inspection")
 
     def _keep_reader(self, message: Any) -> None:
         status = unpack(message)

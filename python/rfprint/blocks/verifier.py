@@ -99,7 +99,11 @@ class verifier(MessageBlock):
         for record in records:
             if record["epc"] in tids:
                 record["tid"] = tids[record["epc"]]
-            summary = {"verdict": record.get("verdict"), "epc": record["epc"]}
+            summary = {
+                "verdict": record.get("verdict"),
+                "epc": record["epc"],
+                "inspection": outcome.get("inspection"),
+            }
             self.send("out", pdu(summary, json.dumps(record).encode()))
 
     def _judge(

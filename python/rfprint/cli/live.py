@@ -114,6 +114,9 @@ def add_radio_options(parser: argparse.ArgumentParser, required: bool = True) ->
         help="the simulated radio's least delay (default 50)",
     )
     options.add_seed(group)
+    group.add_argument(
+        "--visit", type=options.seed, help="decides how they lie (default: anew in every run)"
+    )
     add_link_options(parser)
 
 
@@ -189,9 +192,9 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
             arguments.tx_gain,
         )
         return Setup(radio, reader, power, None, positioner)
-    # Every run is a new visit.
+    visit = secrets.randbits(32) if arguments.visit is None else arguments.visit
     bench = rfprint.simulated_bench(
-        arguments.seed, secrets.randbits(32), arguments.rate, arguments.transport_us / 1e6
+        arguments.seed, visit, arguments.rate, arguments.transport_us / 1e6
     )
     cleanup.callback(bench.close)
     bench.set_gain(arguments.rx_gain or 0)
