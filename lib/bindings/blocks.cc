@@ -1,4 +1,5 @@
 #include <rfprint/blocks/bench.h>
+#include <rfprint/blocks/burst_detector.h>
 #include <rfprint/blocks/cluster_decoder.h>
 #include <rfprint/blocks/gate.h>
 #include <rfprint/blocks/iq_demod.h>
@@ -77,6 +78,9 @@ PYBIND11_MODULE(_blocks, module)
         .def(py::init(&cluster_decoder::make));
     bind_block<snr_estimator>(module, "snr_estimator", "Adds SNR, RSSI and phase.")
         .def(py::init(&snr_estimator::make));
+    bind_block<burst_detector>(module, "burst_detector", "Cuts out the start of each burst.")
+        .def(py::init(&burst_detector::make), py::arg("sample_rate"),
+             py::arg("kept_samples") = BurstDetector::default_samples);
     bind_block<reader>(module, "reader",
                        "A Gen2 reader: received samples in, transmitted ones out.")
         .def(py::init([](const py::dict& settings) {

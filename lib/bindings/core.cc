@@ -116,6 +116,7 @@ py::dict traits_of(const py::dict& metadata, const Array<float>& baseband)
 } // namespace
 
 void bind_bench(py::module_& module);
+void bind_bursts(py::module_& module);
 
 PYBIND11_MODULE(_core, module)
 {
@@ -130,6 +131,7 @@ PYBIND11_MODULE(_core, module)
         [](const Array<float>& baseband) { return paper_snr_db(view(baseband), true); },
         py::arg("baseband"));
     bind_bench(module);
+    bind_bursts(module);
     module.attr("EXCHANGE_KEYS") = py::tuple(to_dict(Exchange()));
     module.attr("LOWEST_SAMPLE_RATE") = lowest_sample_rate;
     module.attr("TRAITS") = py::tuple(to_dict(Traits()));

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "pdu_block.h"
-#include "radio_tags.h"
+#include "stream_sink.h"
 
 #include <rfprint/core/gate.h>
 
@@ -9,24 +8,35 @@ namespace rfprint::blocks
 {
 
 /// A block that passes its input stream through a gate.
-class gated_block : virtual public gr::block
+class gated_block : public stream_sink
 {
-public:
-    void forecast(int, gr_vector_int& required) override;
-    int general_work(int, gr_vector_int& available, gr_vector_const_void_star& inputs,
-                     gr_vector_void_star&) override;
-
 protected:
-    gated_block(double sample_rate, bool epcs_only);
+    gated_block(double sample_rate, bool epcs_only)
+        : stream_sink(sample_rate),
+          d_gate(sample_rate, [this, epcs_only](const Exchange& exchange, Samples window) {
+              if (!epcs_only || can_be_epc(classify_command(exchange.command_bits).reply))
+                  handle(exchange, window);
+          })
+    {
+    }
 
     virtual void handle(const Exchange& exchange, Samples window) = 0;
-    Metadata describe(const Exchange& exchange) const;
+
+    Metadata describe(const Exchange& exchange) const
+    {
+        Metadata metadata;
+        metadata.write(exchange);
+        metadata.set("command", classify_command(exchange.command_bits).name);
+        stamp(metadata);
+        return metadata;
+    }
 
 private:
-    const double d_rate;
-    RadioTags d_tags;
+    void push(Samples samples) override { d_gate.push(samples); }
+    void flush() override { d_gate.flush(); }
+    void retuned(double hz) override { d_gate.set_frequency(hz); }
+
     Gate d_gate;
-    double d_host_time_s = 0, d_newest_s = 0;
 };
 
 } // namespace rfprint::blocks

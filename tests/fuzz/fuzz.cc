@@ -1,6 +1,7 @@
 // Seeded fuzzing of the command and reply parsers, for a build with sanitizers.
 // Usage: rfprint-fuzz [SEED] [ROUNDS]
 
+#include <rfprint/core/bursts.h>
 #include <rfprint/core/reader.h>
 #include <rfprint/core/trace.h>
 #include <rfprint/core/traits.h>
@@ -113,13 +114,36 @@ void damage(std::vector<Sample>& samples)
     }
 }
 
+long detect_bursts(std::vector<Sample> samples)
+{
+    for (size_t done = 0, count; done < samples.size(); done += count) {
+        count = std::min(below(one_of({300, 5000})), samples.size() - done);
+        const float gain = one_of({0.0f, 0.01f, 0.01f, 1.0f, 1e30f});
+        for (Sample& sample : std::span(samples).subspan(done, count))
+            sample *= gain;
+    }
+    long bursts = 0;
+    BurstDetector detector(64 + below(3000), [&](const Burst& burst, Samples window) {
+        bursts += std::vector(window.begin(), window.end()).size() > size_t(burst.trigger);
+    });
+    for (int pass = 0; pass < 3; ++pass)
+        for (size_t done = 0, count; done < samples.size(); done += count) {
+            count = std::min(below(one_of({40, 9000})), samples.size() - done);
+            detector.push(std::vector(samples.begin() + done, samples.begin() + done + count));
+            if (below(300) == 0)
+                detector.flush();
+        }
+    detector.flush();
+    return bursts;
+}
+
 } // namespace
 
 int main(int argc, char** argv)
 {
     const long seed = argc > 1 ? std::atol(argv[1]) : 0,
                rounds = argc > 2 ? std::atol(argv[2]) : 200;
-    long commands = 0, epcs = 0;
+    long commands = 0, epcs = 0, bursts = 0;
     for (long round = 0; round < rounds; ++round) {
         random_bits.seed(seed * 1'000'000 + round);
         parse_random_commands();
@@ -146,9 +170,11 @@ int main(int argc, char** argv)
                 receiver.flush();
         }
         receiver.flush();
+        bursts += detect_bursts(samples);
         commands += receiver.tally().commands;
         epcs += receiver.tally().epcs;
     }
-    std::printf("fuzzed %ld rounds: %ld commands and %ld EPCs were read\n", rounds, commands, epcs);
-    return epcs == 0; // then the decoder was never reached
+    std::printf("fuzzed %ld rounds: %ld commands, %ld EPCs and %ld bursts were found\n", rounds,
+                commands, epcs, bursts);
+    return epcs == 0 || bursts == 0; // then the code under test was never reached
 }

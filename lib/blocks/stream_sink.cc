@@ -1,4 +1,4 @@
-#include "gated_block.h"
+#include "stream_sink.h"
 
 #include <gnuradio/buffer_reader.h>
 
@@ -15,24 +15,19 @@ constexpr int unread_history = 1 << 17;
 
 } // namespace
 
-gated_block::gated_block(double sample_rate, bool epcs_only)
-    : d_rate(sample_rate), d_tags(sample_rate),
-      d_gate(sample_rate, [this, epcs_only](const Exchange& exchange, Samples window) {
-          if (!epcs_only || can_be_epc(classify_command(exchange.command_bits).reply))
-              handle(exchange, window);
-      })
+stream_sink::stream_sink(double sample_rate) : d_rate(sample_rate), d_tags(sample_rate)
 {
     set_history(unread_history + 1);
 }
 
 // The last sample is left unconsumed until the stream ends. That earns one more call, in which
 // the open window can be sent while the blocks downstream are still running.
-void gated_block::forecast(int, gr_vector_int& required)
+void stream_sink::forecast(int, gr_vector_int& required)
 {
     required[0] = unread_history + (detail()->input(0)->done() ? 1 : 2);
 }
 
-int gated_block::general_work(int, gr_vector_int& available, gr_vector_const_void_star& inputs,
+int stream_sink::general_work(int, gr_vector_int& available, gr_vector_const_void_star& inputs,
                               gr_vector_void_star&)
 {
     const auto& reader = detail()->input(0);
@@ -43,23 +38,18 @@ int gated_block::general_work(int, gr_vector_int& available, gr_vector_const_voi
         std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
     d_newest_s = (nitems_read(0) + reader->items_available() - unread_history) / d_rate;
     d_tags.walk(
-        *this, samples, [&](Samples run) { d_gate.push(run); }, [&] { d_gate.flush(); },
-        [&](double hz) { d_gate.set_frequency(hz); });
+        *this, samples, [&](Samples run) { push(run); }, [&] { flush(); },
+        [&](double hz) { retuned(hz); });
     if (last)
-        d_gate.flush();
+        flush();
     consume_each(samples.size());
     return last ? WORK_DONE : 0;
 }
 
-Metadata gated_block::describe(const Exchange& exchange) const
+void stream_sink::stamp(Metadata& metadata) const
 {
-    Metadata metadata;
-    metadata.write(exchange);
-    metadata.set("command", classify_command(exchange.command_bits).name);
-    // With these, a later block can tell which samples were taken before some event.
     metadata.set("host_time_s", d_host_time_s);
     metadata.set("newest_sample_s", d_newest_s);
-    return metadata;
 }
 
 } // namespace rfprint::blocks
