@@ -11,12 +11,36 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 import pytest
 
+from rfprint.cli.grc import compile_flowgraph
 from rfprint.sim.bench import Bench
 from rfprint.sim.visits import enrol_chips
 from rfprint.tags.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
 RFPRINT = [sys.executable, "-m", "rfprint"]
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def run_flowgraph(tmp_path):
+    """Compiles an example and runs it to its end. Gives the JSON that it printed."""
+
+    def run(name, *words):
+        program = compile_flowgraph(ROOT / "apps" / f"{name}.grc", tmp_path)
+        done = subprocess.run(
+            [sys.executable, program, *map(str, words)],
+            cwd=tmp_path,
+            capture_output=True,
+            timeout=90,
+        )
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")]
+
+    return run
 
 
 @pytest.fixture(scope="session")

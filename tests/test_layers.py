@@ -7,15 +7,20 @@ import sys
 from conftest import ROOT
 
 PLAIN = {"errors", "files", "verdict", "regions", "sockets", "_core"}
+PLAIN |= {"packing", "models", "learning", "labelled", "workers", "database"}
+JOBS = {"tags", "transient", "locate", "wifi"}
 MAY_IMPORT = {
     "recording": PLAIN,
     "report": PLAIN,
     "positioner": PLAIN,
     "tags": PLAIN | {"recording"},
-    "blocks": PLAIN | {"recording", "tags", "positioner", "_blocks"},
+    "transient": PLAIN | {"recording"},
+    "locate": PLAIN,
+    "wifi": PLAIN,
+    "blocks": PLAIN | JOBS | {"recording", "positioner", "_blocks"},
     "station": PLAIN | {"tags", "blocks"},
-    "sim": PLAIN | {"recording", "tags", "positioner", "blocks", "_blocks"},
-    "study": PLAIN | {"recording", "tags", "report", "sim"},
+    "sim": PLAIN | JOBS | {"recording", "positioner", "blocks", "_blocks"},
+    "study": PLAIN | JOBS | {"recording", "report", "sim"},
 }
 
 

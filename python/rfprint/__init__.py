@@ -8,7 +8,16 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "_blocks": ["gate", "iq_demod", "cluster_decoder", "snr_estimator", "tag_receiver"],
+    "_blocks": [
+        "gate",
+        "iq_demod",
+        "cluster_decoder",
+        "snr_estimator",
+        "tag_receiver",
+        "burst_detector",
+    ],
+    "blocks.transient": ["transient_identifier"],
+    "blocks.locate": ["rss_locator", "rss_reporter"],
     "blocks.reader": ["reader"],
     "blocks.features": ["features"],
     "blocks.verifier": ["verifier"],

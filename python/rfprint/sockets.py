@@ -16,6 +16,17 @@ def open_socket(kind: int) -> zmq.Socket:
     return socket
 
 
+def connected(kind: int, address: str) -> zmq.Socket:
+    socket = open_socket(kind)
+    socket.maxmsgsize = 256 * LARGEST_MESSAGE  # an answer may list every slot
+    try:
+        socket.connect(address)
+    except zmq.ZMQError as error:
+        socket.close()
+        raise InputError(f"cannot connect to {address}: {error}") from error
+    return socket
+
+
 def bound(kind: int, address: str) -> zmq.Socket:
     address = address.replace("tcp://localhost:", "tcp://127.0.0.1:")
     if not re.fullmatch(r"ipc://.+|tcp://127(\.\d{1,3}){3}:(\d+|\*)", address):

@@ -1,5 +1,6 @@
 """PDUs as Python sees them, and a base for blocks that have only message ports."""
 
+import json
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -49,6 +50,11 @@ def pack(fields: Mapping[str, Any], base: Any = pmt.PMT_NIL) -> Any:
 
 def pdu(fields: Mapping[str, Any], payload: bytes = b"") -> Any:
     return pmt.cons(pack(fields), pmt.init_u8vector(len(payload), list(payload)))
+
+
+def result_pdu(record: Mapping[str, Any], **keys: Any) -> Any:
+    """What a verdict sink takes: the record as JSON, with its verdict also in the metadata."""
+    return pdu({"verdict": record.get("verdict"), **keys}, json.dumps(record).encode())
 
 
 class MessageBlock(gr.basic_block):

@@ -1,7 +1,6 @@
-import json
 from typing import Any
 
-from rfprint.blocks.messages import MessageBlock, pdu, unpack
+from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
 from rfprint.errors import InputError
 from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import MOST_EPCS, Evidence, Link
@@ -99,12 +98,9 @@ class verifier(MessageBlock):
         for record in records:
             if record["epc"] in tids:
                 record["tid"] = tids[record["epc"]]
-            summary = {
-                "verdict": record.get("verdict"),
-                "epc": record["epc"],
-                "inspection": outcome.get("inspection"),
-            }
-            self.send("out", pdu(summary, json.dumps(record).encode()))
+            self.send(
+                "out", result_pdu(record, epc=record["epc"], inspection=outcome.get("inspection"))
+            )
 
     def _judge(
         self,

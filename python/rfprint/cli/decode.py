@@ -34,7 +34,7 @@ def _row(event: Record) -> Record:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recording = options.recording(arguments, arguments.recording)
+    recording = options.opener(arguments)(arguments.recording)
     with ProgressBar("Decoding", len(recording)) as progress:
         decoding = Decoding(recording, arguments.magnitude, progress)
         if arguments.json:

@@ -20,7 +20,7 @@ def results_table(as_json: bool) -> Table:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recordings = [options.recording(arguments, path) for path in arguments.recordings]
+    recordings = list(map(options.opener(arguments), arguments.recordings))
     with (
         Store(arguments.store, create=True) as store,
         ProgressBar("Enrolling", sum(map(len, recordings))) as progress,

@@ -1,5 +1,4 @@
 import argparse
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -76,9 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     with Parallel(arguments.jobs) as parallel:
         if arguments.folder:
             say(f"Reading {arguments.folder}")
-            material = read_folder(
-                parallel, arguments.folder, partial(options.recording, arguments)
-            )
+            material = read_folder(parallel, arguments.folder, options.opener(arguments))
         else:
             say(
                 f"Simulating {arguments.types} types of {arguments.tags} tags; the whole "

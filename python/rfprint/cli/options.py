@@ -3,10 +3,16 @@
 import argparse
 import math
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from rfprint.recording import RAW_FORMATS, Recording, open_recording
+from rfprint.errors import InputError
+from rfprint.recording import RAW_FORMATS, Opener
 
+if TYPE_CHECKING:
+    from rfprint.workers import Workers
+
+Action = Callable[[argparse.Namespace], int]
 _PREFIXES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 
 
@@ -40,7 +46,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_seed(parser: Any) -> None:
     parser.add_argument(
-        "--seed", type=seed, default=0, help="decides the simulated tags (default 0)"
+        "--seed", type=seed, default=0, help="decides what is simulated (default 0)"
     )
 
 
@@ -58,8 +64,49 @@ def add_sample_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def recording(arguments: argparse.Namespace, path: Any) -> Recording:
-    return open_recording(path, arguments.rate, arguments.format, arguments.channel)
+def opener(arguments: argparse.Namespace) -> Opener:
+    return Opener(arguments.rate, arguments.format, arguments.channel)
+
+
+def actions(
+    parser: argparse.ArgumentParser,
+) -> Callable[[str, str, Action], argparse.ArgumentParser]:
+    """For a command that has commands of its own. Call the result to add each."""
+    group = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def add(name: str, summary: str, action: Action) -> argparse.ArgumentParser:
+        command = group.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        command.set_defaults(action=action)
+        return command
+
+    return add
+
+
+def run_action(arguments: argparse.Namespace) -> int:
+    return arguments.action(arguments)
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=ranged(int, 1, 1024), help="processes (default: every core)")
+    parser.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="use this Dask cluster, which must see the same files",
+    )
+
+
+def workers(arguments: argparse.Namespace) -> "Workers":
+    from rfprint.workers import Workers, checkpoint_folder
+
+    return Workers(arguments.jobs, arguments.scheduler, checkpoint_folder())
+
+
+def make_empty_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder; choose another name")
+    folder.mkdir(parents=True, exist_ok=True)
 
 
 def add_false_accept(parser: Any) -> None:

@@ -14,11 +14,16 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def printable(text: str) -> str:
+    """Users' names must not act on the terminal."""
+    return text if text.isprintable() else ascii(text)[1:-1]
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-    return text if text.isprintable() else ascii(text)[1:-1]
+    return printable(text)
 
 
 class Table:

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recordings = [options.recording(arguments, path) for path in arguments.recordings]
+    recordings = list(map(options.opener(arguments), arguments.recordings))
     with (
         Store(arguments.store) as store,
         ProgressBar("Verifying", sum(map(len, recordings))) as progress,

@@ -1,6 +1,6 @@
 """Recordings of samples, in any of the formats that people bring."""
 
-from rfprint.recording.formats import RAW_FORMATS, is_recording, open_recording
+from rfprint.recording.formats import RAW_FORMATS, Opener, is_recording, open_recording
 from rfprint.recording.samples import Recording
 
-__all__ = ["RAW_FORMATS", "Recording", "is_recording", "open_recording"]
+__all__ = ["RAW_FORMATS", "Opener", "Recording", "is_recording", "open_recording"]

@@ -1,5 +1,6 @@
-"""Samples saved by NumPy, MATLAB and audio tools."""
+"""Samples saved by NumPy, MATLAB and audio tools, and as text."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -9,14 +10,50 @@ from rfprint.errors import InputError
 from rfprint.recording.samples import Capture, Recording, SampleType, mapped, whole_samples
 
 LARGEST_LOADED_BYTES = 2 << 30  # for the formats that cannot be read in pieces
+TEXT_EXTENSIONS = ("txt", "csv", "tsv")
 RATE_NAMES = {"fs", "rate", "samp_rate", "sample_rate", "samplerate", "sampling_rate"}
 
 
-def open_npy(path: Path) -> Recording:
+def named_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Those in an .npz file, or the one in an .npy file."""
     try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {path.stem: loaded}
+        with loaded:
+            if sum(member.file_size for member in loaded.zip.infolist()) > LARGEST_LOADED_BYTES:
+                raise ValueError("it unpacks to over 2 GB")
+            return {name: np.asarray(loaded[name]) for name in loaded}
+    except PermissionError:
+        raise
+    except Exception as error:  # NumPy, zipfile and zlib each have their own kinds
         raise InputError(f"{path} is not a whole NumPy array of numbers: {error}") from error
+
+
+def open_npy(path: Path) -> Recording:
+    arrays = named_arrays(path)
+    if len(arrays) == 1:
+        return _from_array(path, arrays.popitem()[1], 0)
+    return _only_signal(path, arrays)
+
+
+def open_text(path: Path) -> Recording:
+    """A sample on each line, or I and Q, below any title or header."""
+    _check_size(path)
+    text = path.read_text(encoding="utf-8-sig", errors="replace").replace('"', "")
+    first = re.search(r"^[ \t]*[-+]?\.?\d[-+\d.eE,; \t]*$", text, re.M)
+    if not first:
+        raise InputError(f"{path} has no line that holds only numbers")
+    body = text[first.start() :]
+    has_zero_comma = "," in body and "." not in body and re.search(r"(^|\s)-?0,\d\d", body)
+    if ";" in body or "\t" in body or has_zero_comma:
+        body = body.replace(",", ".")
+    try:
+        array = np.loadtxt(re.sub("[,;]", " ", body).splitlines(), ndmin=2)
+    except ValueError as error:
+        raise InputError(f"{path} must hold a sample, or I and Q, on each line: {error}") from error
+    if array.shape[1] == 2 and (np.diff(array[:, 0]) > 0).all():  # an oscilloscope's time column
+        return _from_array(path, array[:, 1], (len(array) - 1) / np.ptp(array[:, 0]))
     return _from_array(path, array, 0)
 
 
@@ -51,6 +88,10 @@ def open_mat(path: Path) -> Recording:
         raise InputError(f"{path} is a MATLAB 7.3 file; save it again with -v7") from error
     except Exception as error:  # SciPy raises many kinds on damaged files
         raise InputError(f"{path} is not a whole MATLAB file: {error}") from error
+    return _only_signal(path, variables)
+
+
+def _only_signal(path: Path, variables: dict[str, np.ndarray]) -> Recording:
     numeric = {
         name: value
         for name, value in variables.items()

@@ -1,5 +1,6 @@
 """Choosing a reader by a file's name."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from rfprint.errors import InputError
@@ -17,6 +18,8 @@ _EXTENSIONS = {name: name for name in RAW_FORMATS} | {
     "sc8": "ci8",
 }
 _CONTAINERS = {"npy": arrays.open_npy, "wav": arrays.open_wav, "mat": arrays.open_mat}
+# A folder's text files and archives are more often notes than samples.
+_NAMED_ONLY = {"npz": arrays.open_npy} | dict.fromkeys(arrays.TEXT_EXTENSIONS, arrays.open_text)
 LOWEST_RATE, HIGHEST_RATE = 1e3, 100e9
 
 
@@ -36,6 +39,23 @@ def open_recording(
     """`rate` and `format` are for files that do not say; SigMF's own always hold."""
     recording = _open(Path(path), rate, format)
     recording.name, recording.channel = str(path), channel
+    return checked(recording)
+
+
+@dataclass(frozen=True)
+class Opener:
+    """`open_recording`, with the same options for every file."""
+
+    rate: float | None = None
+    format: str | None = None
+    channel: int = 0
+
+    def __call__(self, path: str | Path) -> Recording:
+        return open_recording(path, self.rate, self.format, self.channel)
+
+
+def checked(recording: Recording) -> Recording:
+    path, channel = recording.name, recording.channel
     if not recording.sample_rate:
         raise InputError(f"{path} does not give its sample rate; add --rate HZ")
     if not LOWEST_RATE <= recording.sample_rate <= HIGHEST_RATE:
@@ -61,8 +81,8 @@ def _open(path: Path, rate: float | None, format: str | None) -> Recording:
         )
         recording.sample_rate = recording.sample_rate or rate or 0
         return recording
-    if extension in _CONTAINERS:
-        recording = _CONTAINERS[extension](path)
+    if opener := _CONTAINERS.get(extension) or (not format and _NAMED_ONLY.get(extension)):
+        recording = opener(path)
         recording.sample_rate = rate or recording.sample_rate
         return recording
     format = format or _EXTENSIONS.get(extension)

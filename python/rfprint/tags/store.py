@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rfprint import _core
+from rfprint.database import Database, now
 from rfprint.errors import InputError
 from rfprint.tags.decode import Read
 from rfprint.tags.evidence import (
@@ -27,13 +25,9 @@ from rfprint.tags.evidence import (
 from rfprint.tags.population import Visits
 from rfprint.verdict import Verdict
 
-APPLICATION_ID = 0x52465054  # "RFPT"
-FORMAT_VERSION = 1
 POPULATION_TAGS = 1000  # the newest; more would add nothing to the estimates
 
 _SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO settings VALUES ('traits_version', '{TRAITS_VERSION}');
 CREATE TABLE links (id INTEGER PRIMARY KEY, sample_rate REAL NOT NULL, blf_hz REAL NOT NULL,
@@ -65,8 +59,8 @@ class Tag:
     product: str
 
 
-def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+def _json_ready(value: Any) -> Any:
+    return value.tolist()
 
 
 def _pack(placement: Placement) -> tuple[int, float, bytes]:
@@ -77,85 +71,18 @@ def _pack(placement: Placement) -> tuple[int, float, bytes]:
     )
 
 
-def _json_ready(value: Any) -> Any:
-    return value.tolist()
-
-
-class Store:
-    """Use it as a context manager. One thread at a time may call it."""
+class Store(Database):
+    APPLICATION_ID, FORMAT_VERSION, SCHEMA, KIND = 0x52465054, 1, _SCHEMA, "tag store"  # "RFPT"
 
     def __init__(self, path: str | Path, create: bool = False) -> None:
-        self.path = Path(path)
-        self._is_new = not self.path.exists()
-        if self._is_new and not create:
+        if not create and not Path(path).exists():
             raise InputError(f"{path}: no such store; make one with `enroll` or `station --enroll`")
-        with self._explained():
-            self._db = sqlite3.connect(
-                self.path.absolute(), timeout=60, isolation_level=None, check_same_thread=False
-            )
-            self._db.execute("PRAGMA trusted_schema = OFF")
-            self._db.execute("PRAGMA foreign_keys = ON")
+        super().__init__(path)
         if self._is_blank():
             if not create:
                 raise InputError(f"{path} is empty; enrol tags with `rfprint enroll`")
         elif self.setting("traits_version") != TRAITS_VERSION:
             self.measure_again()
-
-    def __enter__(self) -> "Store":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._db.close()
-        if self._is_new and self.path.exists() and self.path.stat().st_size == 0:
-            self.path.unlink()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise InputError(f"cannot use the store {self.path}: {error}") from error
-
-    def _rows(self, query: str, *values: Any) -> list[Any]:
-        # SQLite takes only valid Unicode, which a file's name need not be.
-        clean = [v.encode(errors="replace").decode() if isinstance(v, str) else v for v in values]
-        with self._explained():
-            return self._db.execute(query, clean).fetchall()
-
-    def _insert(self, table: str, *values: Any) -> int:
-        self._rows(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", *values)
-        return self._rows("SELECT last_insert_rowid()")[0][0]
-
-    def _is_blank(self) -> bool:
-        application, version, tables = self._rows(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, "
-            "pragma_user_version"
-        )[0]
-        if application != APPLICATION_ID and (tables or application):
-            raise InputError(f"{self.path} is a database, but not an rfprint tag store")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} is from a newer rfprint (format {version}); upgrade to open it"
-            )
-        return not tables
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All of the changes inside it are made, or none. It also makes a new store's tables."""
-        if self._db.in_transaction:
-            yield
-            return
-        self._rows("BEGIN IMMEDIATE")
-        try:
-            for statement in _SCHEMA.split(";") if self._is_blank() else ():
-                self._rows(statement)
-            yield
-            self._rows("COMMIT")
-        finally:
-            self._db.rollback()
 
     def revision(self) -> tuple[int, ...]:
         """Changes whenever a placement is added or removed, by this process or another."""
@@ -172,12 +99,6 @@ class Store:
             self._rows(
                 "REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value, default=_json_ready)
             )
-
-    def _json(self, text: str) -> Any:
-        try:
-            return json.loads(text)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the store {self.path} is damaged: {error}") from error
 
     def tags(self, **wanted: str) -> list[Tag]:
         """All of them, or those with this `name`, `epc` or `product`."""
@@ -220,7 +141,7 @@ class Store:
             return None
         link_id = self.link_id(link) or self._insert("links", *link.row())
         number = self._insert(
-            "placements", tag.id, link_id, source, digest, _now(), *_pack(placement)
+            "placements", tag.id, link_id, source, digest, now(), *_pack(placement)
         )
         for window, iq in zip(windows, samples):
             exchange = {key: window[key] for key in _core.EXCHANGE_KEYS}
@@ -307,7 +228,7 @@ class Store:
     def log(self, verdicts: list[Verdict]) -> None:
         with self.transaction():
             for verdict in verdicts:
-                self._insert("audit", _now(), json.dumps(verdict.record()))
+                self._insert("audit", now(), json.dumps(verdict.record()))
 
     def audit(self) -> Iterator[dict[str, Any]]:
         last = 0

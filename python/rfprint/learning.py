@@ -1,0 +1,131 @@
+"""What the trained jobs share. scikit-learn fits; using a model needs NumPy alone, so that it
+starts quickly and gives the same answers under every later scikit-learn."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfprint.packing import packable
+
+Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and those to test
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def progress_within(labels: np.ndarray) -> np.ndarray:
+    """How far each row is through its label's rows, from 0 to 1."""
+    _, owners, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    rank = np.empty(len(labels))
+    rank[np.argsort(owners, kind="stable")] = np.arange(len(labels))
+    return (rank - (np.cumsum(counts) - counts)[owners] + 0.5) / counts[owners]
+
+
+def folds(labels: np.ndarray, count: int = 5, visits: np.ndarray | None = None) -> list[Split]:
+    """Each fold tests one stretch of every label's rows, or whole visits if every label has
+    several. Neighbouring rows are too much alike to be shuffled."""
+    fold = (progress_within(labels) * count).astype(int)
+    if visits is not None:
+        owns = [labels == label for label in np.unique(labels)]
+        numbers = [np.unique(visits[own], return_inverse=True)[1] for own in owns]
+        if all(number.max() > 0 for number in numbers):
+            for own, number in zip(owns, numbers):
+                fold[own] = number * min(count, number.max() + 1) // (number.max() + 1)
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+
+def class_means(rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`labels` count from 0."""
+    sums = np.zeros((labels.max() + 1, rows.shape[1]))
+    np.add.at(sums, labels, rows * weights[:, None])
+    return sums / np.maximum(np.bincount(labels, weights), 1e-300)[:, None]
+
+
+def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    lengths = (rows**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1)
+    return np.maximum(lengths - 2 * rows @ centres.T, 0)
+
+
+def log_loss(scores: np.ndarray, labels: np.ndarray) -> float:
+    return float(-np.log(softmax(scores)[np.arange(len(labels)), labels] + 1e-4).mean())
+
+
+def calibration(scores: np.ndarray, labels: np.ndarray, highest: float = 1) -> float:
+    """The factor that turns held-out scores into honest log-probabilities."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_factor: float) -> float:
+        return log_loss(scores * np.exp(log_factor), labels)
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-9, np.log(highest)), method="bounded").x))
+
+
+@contextmanager
+def within_its_budget() -> Iterator[None]:
+    """A fit that stops at its iteration limit is still the method as it was asked for."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+@packable
+@dataclass
+class Scaling:
+    offset: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def standard(cls, rows: np.ndarray) -> "Scaling":
+        spread = rows.std(axis=0)
+        return cls(rows.mean(axis=0), 1 / np.where(spread > 1e-12, spread, np.inf))
+
+    @classmethod
+    def unit_range(cls, rows: np.ndarray) -> "Scaling":
+        span = np.ptp(rows, axis=0)
+        return cls(rows.min(axis=0), 1 / np.where(span > 1e-12, span, np.inf))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.offset) * self.factor
+
+
+@packable
+@dataclass
+class Perceptron:
+    """Layers with a sigmoid between them. With one layer it is logistic regression."""
+
+    scaling: Scaling
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, labels: np.ndarray, hidden: int) -> "Perceptron":
+        """Back-propagation, through one layer of `hidden` units or none."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.neural_network import MLPClassifier
+
+        scaling = Scaling.standard(rows)
+        with within_its_budget():
+            if hidden:
+                network = MLPClassifier(
+                    (hidden,), "logistic", learning_rate_init=0.01, max_iter=400, random_state=0
+                ).fit(scaling(rows), labels)
+                weights, biases = network.coefs_, network.intercepts_
+            else:
+                line = LogisticRegression(C=100, max_iter=500).fit(scaling(rows), labels)
+                weights, biases = [line.coef_.T], [line.intercept_]
+        if len(biases[-1]) == 1:  # two classes share one output
+            weights[-1], biases[-1] = weights[-1] * [-0.5, 0.5], biases[-1] * [-0.5, 0.5]
+        return cls(scaling, weights, biases)
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        values = self.scaling(rows)
+        for weights, biases in zip(self.weights[:-1], self.biases):
+            values = 0.5 + 0.5 * np.tanh(0.5 * (values @ weights + biases))
+        return values @ self.weights[-1] + self.biases[-1]

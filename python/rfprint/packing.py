@@ -1,0 +1,86 @@
+"""Dataclasses of arrays and plain values in a ZIP file, with no pickle. Opening one can build only
+the classes marked `@packable`, and runs none of the file's own code."""
+
+import dataclasses
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+
+LARGEST_BYTES = 4 << 30
+_CLASSES: dict[str, type] = {}
+Class = TypeVar("Class", bound=type)
+
+
+def packable(cls: Class) -> Class:
+    """The names of the class and of its fields are part of the stored format."""
+    if _CLASSES.setdefault(cls.__name__, cls) is not cls:
+        raise TypeError(f"another stored class is called {cls.__name__}")
+    return cls
+
+
+def pack(file: BinaryIO, header: dict[str, Any], content: Any) -> None:
+    arrays: list[np.ndarray] = []
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays.append(value)
+            return {"array": len(arrays) - 1}
+        if _CLASSES.get(type(value).__name__) is type(value):
+            names = [field.name for field in dataclasses.fields(value)]  # type: ignore[arg-type]
+            fields = {name: encode(getattr(value, name)) for name in names}
+            return {"class": type(value).__name__, "fields": fields}
+        if isinstance(value, dict):
+            return {"dict": [[encode(key), encode(one)] for key, one in value.items()]}
+        if isinstance(value, tuple):
+            return {"tuple": [encode(one) for one in value]}
+        if isinstance(value, list):
+            return [encode(one) for one in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+    with zipfile.ZipFile(file, "w") as bundle:
+        bundle.writestr(zipfile.ZipInfo("header.json"), json.dumps(header))
+        bundle.writestr(zipfile.ZipInfo("content.json"), json.dumps(encode(content)))
+        for number, array in enumerate(arrays):
+            with bundle.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _opened(path: Path) -> zipfile.ZipFile:
+    bundle = zipfile.ZipFile(path)
+    if sum(member.file_size for member in bundle.infolist()) > LARGEST_BYTES:
+        raise ValueError(f"it unpacks to over {LARGEST_BYTES >> 30} GB")
+    return bundle
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    with _opened(path) as bundle:
+        return dict(json.loads(bundle.read("header.json")))
+
+
+def unpack(path: Path) -> Any:
+    """A damaged file may raise any kind of error."""
+    used: set[int] = set()
+
+    def decode(value: Any) -> Any:
+        if isinstance(value, list):
+            return [decode(one) for one in value]
+        if not isinstance(value, dict):
+            return value
+        if "array" in value:
+            if value["array"] in used:
+                raise ValueError("it names an array twice")
+            used.add(value["array"])
+            with bundle.open(f"{value['array']}.npy") as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+        if "class" in value:
+            fields = {name: decode(one) for name, one in value["fields"].items()}
+            return _CLASSES[value["class"]](**fields)
+        if "tuple" in value:
+            return tuple(decode(value["tuple"]))
+        return {decode(key): decode(one) for key, one in value["dict"]}
+
+    with _opened(path) as bundle:
+        return decode(json.loads(bundle.read("content.json")))

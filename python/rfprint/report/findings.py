@@ -1,0 +1,76 @@
+"""An evaluation's results, given once and shown three ways: as a page, as text and as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rfprint.report import figures
+from rfprint.report.page import Page
+from rfprint.report.statistics import Rate
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+class Findings:
+    def __init__(self, title: str, origin: str, simulated: bool) -> None:
+        self.page, self._simulated = Page(title), simulated
+        self.records: list[dict[str, Any]] = []
+        self.text: list[str] = []
+        self.say(
+            f"From simulation: {origin}. The figures measure the simulator's assumptions."
+            if simulated
+            else f"From {origin}.",
+            notice=simulated,
+        )
+
+    def say(self, text: str, notice: bool = False) -> None:
+        self.page.paragraph(text, notice)
+        self.text.append(text)
+
+    def add(self, type: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """As JSON alone, for what a figure shows."""
+        for row in rows:
+            record = {"type": type}
+            for key, value in row.items():
+                record |= value.record(key) if isinstance(value, Rate) else {key: value}
+            self.records.append(record | {"simulated": self._simulated})
+
+    def table(self, title: str, type: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        self.add(type, rows)
+        header = [key.replace("_", " ") for key in rows[0]]
+        cells = [[_shown(value) for value in row.values()] for row in rows]
+        self.page.heading(title)
+        self.page.table(header, cells)
+        widths = [max(map(len, column)) for column in zip(header, *cells)]
+        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in [header, *cells]]
+        self.text += ["", title, *lines]
+
+    def curves(
+        self, title: str, type: str, across: str, series: Mapping[str, Mapping[Any, Rate]]
+    ) -> None:
+        """Each method's accuracy against one setting, whose JSON key is `across`."""
+        self.add(
+            type,
+            [
+                {"method": method, across: step, "accuracy": rate}
+                for method, rates in series.items()
+                for step, rate in rates.items()
+            ],
+        )
+        steps = list(next(iter(series.values())))
+        rates = {method: list(rates.values()) for method, rates in series.items()}
+        self.page.figure(figures.rate_curves(title, across.replace("_", " "), steps, rates))
+
+    def confusion(self, title: str, truths: Sequence[str], answers: Sequence[str]) -> None:
+        """Left out beyond 40 classes, where it could not be read."""
+        rows = list(dict.fromkeys(truths))
+        columns = list(dict.fromkeys([*rows, *answers]))
+        if len(rows) <= 40:
+            counts = np.zeros((len(rows), len(columns)), int)
+            np.add.at(counts, (list(map(rows.index, truths)), list(map(columns.index, answers))), 1)
+            self.page.figure(figures.confusion(title, counts, rows, columns))
