@@ -1,0 +1,300 @@
+"""`transient evaluate`: every method on the same bursts, and a check that nothing but the
+transient tells them apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfprint.errors import InputError
+from rfprint.learning import Split, folds
+from rfprint.recording import Opener, Recording
+from rfprint.report import figures
+from rfprint.report.findings import Findings
+from rfprint.report.statistics import Rate
+from rfprint.sim import transmitters
+from rfprint.transient import Example, TransientModel, find_bursts, read_examples, sensing, train
+from rfprint.transient.envelope import transient
+from rfprint.transient.leak import answers_from_noise
+from rfprint.transient.model import usable
+from rfprint.transient.paper import Describer, transient_window
+from rfprint.transient.template import spread_over
+from rfprint.verdict import GENUINE, UNKNOWN
+from rfprint.workers import Workers
+
+PAPER = "paper: DCT, SVM"
+CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "default": ("default", {}),
+    PAPER: ("paper", {}),
+    "paper: DWT, SVM": ("paper", {"kind": "dwt"}),
+    "paper: DCT, BP network": ("paper", {"classifier": "bp"}),
+    "paper: DWT, BP network": ("paper", {"kind": "dwt", "classifier": "bp"}),
+    "Gaussian fitting, SVM": ("gaussian", {}),
+    "Gaussian fitting, BP network": ("gaussian", {"classifier": "bp"}),
+    "envelope statistics, kNN": ("statistics", {}),
+}
+SNRS_DB = (0, 5, 10, 15, 20, 25)
+FEATURE_COUNTS = (2, 5, 10, 18, 30, 50, 100)
+MEASUREMENTS = (20, 40, 80, 120, 160, 230)
+
+
+@dataclass(frozen=True)
+class Material:
+    examples: list[Example]
+    protocols: dict[str, list[Split]]  # the first is the one that counts
+    has_onset: bool = True
+    left_out: str = ""
+
+    def part(self, rows: np.ndarray) -> list[Example]:
+        return [self.examples[k] for k in rows]
+
+    @property
+    def splits(self) -> list[Split]:
+        return next(iter(self.protocols.values()))
+
+
+@dataclass(frozen=True)
+class Simulated:
+    seed: int = 0
+    count: int = 8
+    bursts: int = 100
+    same_phase: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.count} like transmitters at 5 MS/s and 10 to 20 dB, seed {self.seed}"
+
+    def draw(self, stream: int, count: int, snr_db: float | None = None) -> list[Example]:
+        random = np.random.default_rng([self.seed, stream])
+        examples = []
+        for number, radio in enumerate(
+            transmitters.like_transmitters(self.count, self.seed, self.same_phase), 1
+        ):
+            for _ in range(count):
+                samples = radio.burst(random.uniform(10, 20) if snr_db is None else snr_db, random)
+                burst = next(find_bursts(Recording.from_array(samples, transmitters.SAMPLE_RATE)))
+                examples.append(Example(burst, f"TX{number}"))
+        return examples
+
+    def read(self) -> Material:
+        rows = np.arange(2 * self.count * self.bursts).reshape(2, -1)
+        examples = self.draw(0, self.bursts) + self.draw(1, self.bursts)
+        return Material(examples, {"on other bursts": [(rows[0], rows[1])]})
+
+
+@dataclass(frozen=True)
+class Recorded:
+    folder: Path
+    test: Path | None
+    opener: Opener
+
+    def __str__(self) -> str:
+        return f"the bursts in {self.folder.name}"
+
+    def read(self) -> Material:
+        examples, shape, faults = usable(read_examples(self.folder, self.opener))
+        if not examples:
+            raise InputError(f"{self.folder} has no usable burst: {'; '.join(faults)}")
+        left_out = "; ".join(f"{count} because {why}" for why, count in faults.items())
+        labels = np.array([example.label for example in examples])
+        if len(set(labels)) < 2:
+            raise InputError(f"{self.folder} must hold bursts of at least two transmitters")
+        protocols = {}
+        if self.test:
+            examples += read_examples(self.test, self.opener)
+            rows = np.arange(len(examples))
+            protocols[f"on {self.test.name}"] = [(rows[: len(labels)], rows[len(labels) :])]
+        else:
+            positions = np.array([example.position for example in examples])
+            if all(len(set(positions[labels == label])) > 1 for label in set(labels)):
+                protocols["across positions"] = folds(labels, 5, positions)
+                labels = np.char.add(labels, np.char.add("/", positions))
+            protocols["by time"] = folds(labels)
+        return Material(examples, protocols, shape is None, left_out)
+
+
+Source = Simulated | Recorded
+
+
+def _answers(model: TransientModel, examples: Sequence[Example]) -> dict[str, np.ndarray]:
+    records = [model.judge(example.burst).record() for example in examples]
+    answers = {
+        key: np.array([record.get(key) or "no burst" for record in records])
+        for key in ("label", "nearest", "verdict")
+    }
+    snr_db = np.array([record.get("snr_db") for record in records], float)
+    return answers | {"truth": np.array([example.label for example in examples]), "snr_db": snr_db}
+
+
+def _joined(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _trial(source: Source, protocol: str, method: str, choices: dict[str, Any]) -> dict[str, Any]:
+    material = source.read()
+    return _joined(
+        [
+            _answers(train(material.part(known), method, **choices), material.part(tested))
+            for known, tested in material.protocols[protocol]
+        ]
+    )
+
+
+def _sweep(source: Simulated, method: str) -> list[dict[str, np.ndarray]]:
+    model, count = train(source.draw(0, source.bursts), method), max(5, source.bursts // 4)
+    return [_answers(model, source.draw(2 + snr_db, count, snr_db)) for snr_db in SNRS_DB]
+
+
+def _as_stranger(source: Source, label: str) -> np.ndarray:
+    """The verdicts on one transmitter's bursts, from a model of the others."""
+    material = source.read()
+    known = [one for one in material.part(material.splits[0][0]) if one.label != label]
+    return _answers(train(known), [one for one in material.examples if one.label == label])[
+        "verdict"
+    ]
+
+
+def _reconstruction(envelopes: np.ndarray, basis: str, matrix: str) -> list[float]:
+    return [sensing.reconstruction_error(envelopes, basis, matrix, m) for m in MEASUREMENTS]
+
+
+def _right(answers: dict[str, np.ndarray], key: str = "label", where: Any = ...) -> Rate:
+    return Rate.of((answers[key] == answers["truth"])[where])
+
+
+def _report_leak(findings: Findings, material: Material) -> None:
+    if (found := answers_from_noise(material.examples, material.splits)) is None:
+        findings.say("There is too little noise before the bursts to look for a leak in it.")
+        return
+    truths, answers = found
+    rate, chance = (
+        Rate.of(truths == answers),
+        np.unique(truths, return_counts=True)[1].max() / len(truths),
+    )
+    leaks = bool(rate.interval[0] > chance + 0.03)
+    row = {"accuracy": rate, "chance": round(float(chance), 4), "leaks": leaks}
+    findings.table("The noise before the burst, alone", "leak", [row])
+    if leaks:
+        findings.say(
+            "The noise before the burst predicts the label by itself, so the label leaks: these "
+            "recordings differ in more than the transmitter. Record the transmitters in turn, with "
+            "one receiver setting. The default method is not given that noise.",
+            notice=True,
+        )
+
+
+def _report_strangers(
+    findings: Findings,
+    workers: Workers,
+    source: Source,
+    material: Material,
+    ours: dict[str, np.ndarray],
+) -> None:
+    names = list(dict.fromkeys(example.label for example in material.part(material.splits[0][0])))
+    if len(names) < 3:
+        return
+    verdicts = np.concatenate(workers.map(_as_stranger, [(source, name) for name in names[:16]]))
+    row = {
+        "strangers_unknown": Rate.of(verdicts == UNKNOWN),
+        "strangers_passed": Rate.of(verdicts == GENUINE),
+        "enrolled_unknown": Rate.of(ours["verdict"] == UNKNOWN),
+        "passed_as_another": Rate.of(
+            (ours["verdict"] == GENUINE) & (ours["label"] != ours["truth"])
+        ),
+    }
+    findings.table("The default, with each transmitter left out in turn", "strangers", [row])
+
+
+def _report_snr(
+    findings: Findings, workers: Workers, source: Source, results: dict[str, dict[str, np.ndarray]]
+) -> None:
+    series: dict[str, dict[float, Rate]] = {}
+    if isinstance(source, Simulated):
+        methods = ("default", "paper", "gaussian", "statistics")
+        for method, sweep in zip(methods, workers.map(_sweep, [(source, one) for one in methods])):
+            series[method] = dict(zip(SNRS_DB, map(_right, sweep)))
+    else:
+        bands = 5 * np.round(results["default"]["snr_db"] / 5)
+        for method in ("default", PAPER):
+            series[method] = {
+                float(band): _right(results[method], where=bands == band)
+                for band in np.unique(bands[np.isfinite(bands)])
+            }
+    if series["default"]:
+        findings.page.heading("Against SNR")
+        findings.curves("Accuracy against SNR", "snr", "snr_db", series)
+
+
+def _report_curves(
+    findings: Findings, workers: Workers, source: Source, material: Material
+) -> None:
+    findings.page.heading("The paper's compressed sensing")
+    protocol, series = next(iter(material.protocols)), {}
+    for basis in sensing.BASES:
+        tasks = [
+            (source, protocol, "paper", {"kind": basis, "selected": [n]}) for n in FEATURE_COUNTS
+        ]
+        series[basis.upper()] = dict(zip(FEATURE_COUNTS, map(_right, workers.map(_trial, tasks))))
+    findings.curves("Features chosen by mRMR, with an SVM", "selection", "features", series)
+
+    bursts = [example.burst for example in material.part(material.splits[0][0])]
+    window = Describer("dct", *transient_window(bursts, material.has_onset), None)
+    envelopes = np.array(
+        [transient(one, window.start(one), window.length) for one in spread_over(bursts, 3)]
+    )
+    for basis in sensing.BASES:
+        errors = workers.map(_reconstruction, [(envelopes, basis, one) for one in sensing.MATRICES])
+        figure, plot = figures.axes(
+            f"Bayesian reconstruction, {basis.upper()}",
+            "measurements",
+            "relative error",
+            (5.2, 3.6),
+        )
+        for matrix, curve in zip(sensing.MATRICES, errors):
+            plot.semilogy(MEASUREMENTS, curve, "o-", label=matrix, markersize=3)
+            findings.add(
+                "reconstruction",
+                [
+                    {
+                        "basis": basis,
+                        "matrix": matrix,
+                        "measurements": count,
+                        "error": round(error, 5),
+                    }
+                    for count, error in zip(MEASUREMENTS, curve)
+                ],
+            )
+        plot.legend()
+        findings.page.figure(figure)
+
+
+def evaluate(workers: Workers, source: Source, quick: bool = False) -> Findings:
+    findings = Findings("Turn-on transients", str(source), isinstance(source, Simulated))
+    material = source.read()
+    if material.left_out:
+        findings.say(f"Bursts left out: {material.left_out}.")
+    by_protocol = {}
+    for protocol in material.protocols:
+        tasks = [(source, protocol, *contender) for contender in CONTENDERS.values()]
+        by_protocol[protocol] = dict(zip(CONTENDERS, workers.map(_trial, tasks)))
+        rows = [
+            {
+                "method": name,
+                "protocol": protocol,
+                "accuracy": _right(answers),
+                "nearest_right": _right(answers, "nearest"),
+            }
+            for name, answers in by_protocol[protocol].items()
+        ]
+        findings.table(f"Accuracy {protocol}, with unknown counted as wrong", "accuracy", rows)
+    results = next(iter(by_protocol.values()))
+    for name in ("default", PAPER):
+        findings.confusion(name, list(results[name]["truth"]), list(results[name]["label"]))
+    _report_leak(findings, material)
+
+    _report_strangers(findings, workers, source, material, results["default"])
+    _report_snr(findings, workers, source, results)
+    if not quick:
+        _report_curves(findings, workers, source, material)
+    return findings

@@ -1,0 +1,62 @@
+"""The default method: the aligned complex envelope, and a linear discriminant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rfprint.errors import InputError
+from rfprint.learning import folds
+from rfprint.packing import packable
+from rfprint.transient.alignment import Baseband, Template
+from rfprint.transient.bursts import Burst
+from rfprint.transient.gaussian import Discriminant
+from rfprint.transient.method import Reading, enough
+from rfprint.transient.template import decimation_for, learn_template
+
+
+@packable
+@dataclass
+class AlignedEnvelope:
+    decimation: int
+    template: Template
+    discriminant: Discriminant
+    noisiest: float  # of the training bursts
+
+    @property
+    def samples_needed(self) -> int:
+        return (len(self.template) + 2 * self.template.reach) * self.decimation
+
+    @classmethod
+    def fit(
+        cls, bursts: Sequence[Burst], labels: np.ndarray, positions: np.ndarray, has_onset: bool
+    ) -> "AlignedEnvelope":
+        template = learn_template(bursts, has_onset)
+        decimation = decimation_for(template)
+        narrow = [Baseband.narrowed(burst, decimation, len(template)) for burst in bursts]
+        if decimation > 1:
+            template = learn_template(narrow, has_onset)
+            template = replace(template, bins=min(template.bins, len(template) // 2))
+        measured = {
+            k: template.features(aligned)
+            for k, aligned in enumerate(map(template.align, narrow))
+            if aligned
+        }
+        kept = list(measured)
+        if not enough(labels[kept], labels.max() + 1):
+            raise InputError("one transmitter's bursts are much shorter than the others'")
+        features, noise = map(np.array, zip(*measured.values()))
+        splits = folds(labels[kept], visits=positions[kept])
+        discriminant = Discriminant.fit(features, noise, labels[kept], splits)
+        return cls(decimation, template, discriminant, float(np.quantile(noise, 0.99)))
+
+    def read(self, burst: Burst) -> Reading | None:
+        narrow = Baseband.narrowed(burst, self.decimation, len(self.template) * self.decimation)
+        if (aligned := self.template.align(narrow)) is None:
+            return None
+        features, noise = self.template.features(aligned)
+        # What looks like noise in the burst may be another modulation; that must not excuse it.
+        heard = 0 if burst.snr_db is None else 10 ** (-burst.snr_db / 10)
+        noise = min(noise, max(self.noisiest, 2 * heard / self.decimation))
+        scores, misfits = self.discriminant.judge(features[None], np.array([noise]))
+        return Reading(scores[0], float(misfits[0]), aligned.start * self.decimation)
