@@ -35,6 +35,8 @@ def test_every_flowgraph_is_tested():
         "listen_only",
         "replay",
         "live_demo",
+        "locate_tags",
+        "transient_monitor",
     }
 
 
@@ -96,24 +98,12 @@ def test_radio_flowgraphs(tmp_path, store_path, name, words):
     assert json.loads(line).items() >= {"epc": Bench().stock(0).epc, "verdict": "genuine"}.items()
 
 
-def test_replay(tmp_path, store_path):
+def test_replay(tmp_path, store_path, run_flowgraph):
     bench = Bench(0, visit=4)
     well_placed(bench, bench.stock(5))
     bench.record(0.2).tofile(tmp_path / "a.cf32")
-    command = [
-        sys.executable,
-        compile_flowgraph(APPS / "replay.grc", tmp_path),
-        "--store",
-        store_path,
-        "--recording",
-        tmp_path / "a.cf32",
-    ]
-    assert (
-        json.loads(subprocess.run(command, capture_output=True, timeout=90, check=True).stdout)[
-            "verdict"
-        ]
-        == "genuine"
-    )
+    (result,) = run_flowgraph("replay", "--store", store_path, "--recording", "a.cf32")
+    assert result["verdict"] == "genuine"
 
 
 DRIVE_THE_WINDOW = """

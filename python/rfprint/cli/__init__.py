@@ -24,6 +24,8 @@ COMMANDS = {
     "survey": "map SNR against distance",
     "doctor": "check the install, and find why nothing reads",
     "positioner": "serve a rail, an operator or the simulator over ZeroMQ",
+    "transient": "identify transmitters by their turn-on transient",
+    "locate": "locate tags by their signal strength at several receivers",
     "grc": "open GNU Radio Companion with these blocks",
 }
 
@@ -45,7 +47,9 @@ def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     wanted, module = next((word for word in argv if not word.startswith("-")), None), None
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
         if name == wanted:
             module = import_module(f"rfprint.cli.{name}")
             module.configure(command)

@@ -1,0 +1,122 @@
+import math
+from collections import OrderedDict, defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import zmq
+
+from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
+from rfprint.errors import InputError
+from rfprint.locate import LocationModel, Patterns
+from rfprint.locate.client import ADDRESS
+from rfprint.locate.patterns import Read
+from rfprint.sockets import connected
+
+MOST_TAGS = 10_000
+
+
+def _read(fields: dict[str, Any]) -> Read:
+    if not math.isfinite(fields["rssi_db"]):
+        raise ValueError("the strength is not a number")
+    return (
+        fields["rssi_db"],
+        fields.get("center_frequency") or math.nan,
+        fields.get("phase_rad", math.nan),
+    )
+
+
+class rss_locator(MessageBlock):
+    """Locates each tag that the Gen2 receivers read. Ports `in0`, `in1`... are the model's
+    receivers in order. A fix is sent once some receiver has `window` reads and every receiver has
+    had the time to give its own."""
+
+    def __init__(self, model: str, receivers: int, window: int = 5) -> None:
+        self._model = LocationModel.load(model)
+        names = self._model.receivers
+        if receivers != len(names):
+            raise InputError(
+                f"{model} has {len(names)} receivers ({', '.join(names)}), not {receivers}"
+            )
+        if window < 1:
+            raise InputError("the window must be of at least one read")
+        ports = {f"in{k}": partial(self._take, name) for k, name in enumerate(names)}
+        super().__init__(ports, ["out"])
+        self._window = window
+        self._reads: OrderedDict[str, dict[str, list[tuple[float, Read]]]] = OrderedDict()
+        self._reached_s = dict.fromkeys(names, -math.inf)
+
+    def _take(self, receiver: str, message: Any) -> None:
+        fields = unpack(message)
+        time_s = float(fields.get("time_s", fields.get("command_end_s", -math.inf)))
+        self._reached_s[receiver] = max(self._reached_s[receiver], time_s)
+        if fields["type"] == "epc":
+            entry, epc = (time_s, _read(fields)), str(fields["epc"])
+            self._reads.setdefault(epc, defaultdict(list))[receiver].append(entry)
+            if len(self._reads) > MOST_TAGS:
+                self._reads.popitem(last=False)
+                self.dropped += 1
+            self._send_ready(epc)
+
+    def _send_ready(self, epc: str) -> None:
+        while reads := self._reads.get(epc):
+            full = [own[self._window - 1][0] for own in reads.values() if len(own) >= self._window]
+            # The receivers run in threads of their own, and one that hears nothing says nothing.
+            overdue = max(map(len, reads.values())) > self._window + 1024
+            if not full or (min(self._reached_s.values()) < min(full) - 1e-4 and not overdue):
+                return
+            self._send(epc, min(full) + 1e-4)
+
+    def _send(self, epc: str, until_s: float) -> None:
+        reads = self._reads[epc]
+        taken = {name: [read for at, read in own if at <= until_s] for name, own in reads.items()}
+        for name, own in taken.items():
+            del reads[name][: len(own)]
+        if not any(reads.values()):
+            del self._reads[epc]
+        belief = self._model.log_probabilities(Patterns.from_reads(self._model.receivers, taken))
+        location = self._model.locations[belief.argmax()]
+        record = {
+            "tag": epc,
+            "location": location,
+            "confidence": round(float(np.exp(belief.max())), 4),
+        }
+        self.send(
+            "out",
+            result_pdu(record | dict(zip("xy", self._model.places.get(location, ()))), epc=epc),
+        )
+
+    def end_of_stream(self) -> None:
+        self._reached_s = dict.fromkeys(self._reached_s, math.inf)
+        for epc in list(self._reads):
+            self._send_ready(epc)
+            if epc in self._reads:
+                self._send(epc, math.inf)
+
+
+class rss_reporter(MessageBlock):
+    """Reports one Gen2 receiver's reads to `rfprint locate serve`. Those that it cannot take in
+    time are counted in `dropped`."""
+
+    def __init__(self, receiver: str, address: str = ADDRESS) -> None:
+        self._socket, self._receiver = connected(zmq.DEALER, address), str(receiver)
+        super().__init__({"in": self._report})
+
+    def _report(self, message: Any) -> None:
+        fields = unpack(message)
+        if fields["type"] == "epc":
+            numbers = {
+                key: value
+                for key, value in zip(("rss", "channel", "phase_rad"), _read(fields))
+                if value == value
+            }
+            self._socket.send_json(
+                {"type": "rss", "tag": fields["epc"], "receiver": self._receiver, **numbers},
+                zmq.NOBLOCK,
+            )
+        while self._socket.poll(0):
+            if not (reply := self._socket.recv_json())["ok"]:
+                raise InputError(reply["error"])
+
+    def end_of_stream(self) -> None:
+        self._socket.close(linger=1000)

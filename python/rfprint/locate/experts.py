@@ -1,0 +1,225 @@
+"""Several views of how likely a pattern is at each location. The default weighs them together.
+
+Each takes labels that count from 0, and gives a log-likelihood for every row and location. None
+needs a receiver to have heard the tag, and each learns how often it does.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rfprint.learning import class_means
+from rfprint.locate.patterns import Patterns
+from rfprint.packing import packable
+
+MOST_KERNELS = 480  # in all; each costs time for every row that is located
+LEVELS = 128
+
+
+def bounded(values: np.ndarray, for_nan: Any) -> np.ndarray:
+    """In single precision, and small enough to square."""
+    values = np.where(values == values, values, for_nan)
+    return np.minimum(np.maximum(values, -1e9), 1e9).astype("f4")
+
+
+def _means(rss: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of what each receiver heard at each location, and how many times it did."""
+    ones, sizes = np.ones(len(rss)), np.bincount(labels)[:, None]
+    counts = class_means(np.isfinite(rss), labels, ones) * sizes
+    sums = class_means(np.nan_to_num(rss), labels, ones) * sizes
+    return (sums + 0.01 * prior) / (counts + 0.01), counts
+
+
+@dataclass
+class Summary:
+    """What every expert wants to know of the training rows."""
+
+    patterns: Patterns
+    labels: np.ndarray
+
+    def __post_init__(self) -> None:
+        rss, labels = self.patterns.rss, self.labels
+        self.sizes = np.bincount(labels)
+        heard = rss[np.isfinite(rss)]
+        self.low, self.high = float(heard.min()), float(heard.max())
+        self.weak = float(np.quantile(heard, 0.1))
+        self.means, self.counts = _means(rss, labels, np.array(self.weak))
+        squares = (rss - self.means[labels]) ** 2
+        steps = np.diff(np.unique(heard))
+        step = float(np.median(steps)) if len(steps) else 1.0
+        freedom = max(np.maximum(self.counts - 1, 0).sum(), 1)
+        self.spread = max(float(np.sqrt(np.nansum(squares) / freedom)), step / 2, heard.std() / 100)
+        own = _means(squares, labels, np.array(0))[0]
+        self.spreads = np.sqrt(
+            (own * self.counts + 2 * self.spread**2) / (self.counts + 2) + step**2 / 4
+        )
+        usual = np.isfinite(rss).mean(axis=0)
+        self.hearing = np.clip(
+            (self.counts + 0.5 * usual) / (self.sizes[:, None] + 0.5), 0.002, 0.99
+        )
+
+
+def _typical_rows(rss: np.ndarray, weak: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` rows that stand for them all, and the share that each stands for."""
+    filled = np.where(
+        np.isfinite(rss), rss, weak - 2 * (np.nanmax(np.r_[rss.ravel(), weak]) - weak) - 1
+    )
+    nearest, gaps = np.zeros(len(rss), int), np.full(len(rss), np.inf)
+    centre = int(((filled - filled.mean(axis=0)) ** 2).sum(axis=1).argmin())
+    for k in range(count):  # always the row that is worst served, so that rare patterns are kept
+        distance = ((filled - filled[centre]) ** 2).sum(axis=1)
+        nearest[distance < gaps], gaps = k, np.minimum(gaps, distance)
+        if gaps[centre := int(gaps.argmax())] == 0:
+            break
+    means, counts = _means(rss, nearest, np.array(0))
+    sizes = np.bincount(nearest)
+    return np.where(2 * counts >= sizes[:, None], means, np.nan), sizes / len(rss)
+
+
+@packable
+@dataclass
+class Kernels:
+    """A bump around each training pattern. Its exponent is linear in whether each receiver heard,
+    in the strength and in its square, so all the bumps are one matrix product."""
+
+    centre: float
+    scale: float
+    weights: np.ndarray  # (terms, bumps x locations)
+    locations: int
+
+    @classmethod
+    def fit(cls, summary: Summary, widths: tuple[float, ...]) -> list["Kernels"]:
+        locations, rss = len(summary.sizes), summary.patterns.rss
+        count = int(np.clip(MOST_KERNELS // locations, 6, 16))
+        found = [
+            _typical_rows(rss[summary.labels == k], summary.weak, count) for k in range(locations)
+        ]
+        count = max(len(shares) for _, shares in found)
+        rows, shares = (
+            np.full((count, locations, rss.shape[1]), np.nan),
+            np.full((count, locations), 1e-30),
+        )
+        for k, (own, share) in enumerate(found):
+            rows[: len(own), k], shares[: len(own), k] = own, share
+        heard, centre, scale = np.isfinite(rows), (summary.low + summary.high) / 2, summary.spread
+        means = (np.where(heard, rows, summary.means) - centre) / scale
+        hearing = 0.7 * heard + 0.3 * summary.hearing
+        fitted = []
+        for width in widths:
+            spreads = np.where(heard, width, 1.5) * summary.spreads / scale
+            present = np.log(hearing / (1 - hearing) / spreads) - 0.5 * (means / spreads) ** 2
+            always = np.log(1 - hearing).sum(axis=2) + np.log(shares)
+            terms = np.concatenate(
+                [present, means / spreads**2, -0.5 / spreads**2, always[..., None]], 2
+            )
+            fitted.append(
+                cls(centre, scale, terms.reshape(count * locations, -1).T.astype("f4"), locations)
+            )
+        return fitted
+
+    def scores(self, patterns: Patterns) -> np.ndarray:
+        heard = np.isfinite(patterns.rss)
+        values = bounded(patterns.rss - self.centre, 0) * np.float32(1 / self.scale)
+        terms = np.concatenate([heard, values, values**2, np.ones((len(values), 1))], 1, dtype="f4")
+        exponents = (self.weights.T @ terms.T).reshape(-1, self.locations, len(values))
+        highest = exponents.max(axis=0)
+        exponents -= highest
+        np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)
+        return _tempered((highest + np.log(exponents.sum(axis=0))).T)
+
+
+def _tempered(scores: np.ndarray) -> np.ndarray:
+    """Fading gives strengths long tails, so no location is as unlikely as a Gaussian says."""
+    return -8 * np.log1p((scores.max(axis=1, keepdims=True) - scores) / 8)
+
+
+@packable
+@dataclass
+class Histograms:
+    """Each receiver on its own, so that one wild reading cannot outvote the rest."""
+
+    low: float
+    step: float
+    table: np.ndarray  # (receivers, levels and then "not heard", locations)
+
+    @classmethod
+    def fit(cls, summary: Summary) -> "Histograms":
+        low, high = summary.low - 3 * summary.spread, summary.high + 3 * summary.spread
+        rss, locations = summary.patterns.rss, len(summary.sizes)
+        expert = cls(low, (high - low) / (LEVELS - 1), np.empty(0))
+        counts = np.zeros((rss.shape[1], LEVELS + 1, locations))
+        np.add.at(
+            counts, (np.arange(rss.shape[1]), expert._levels(rss), summary.labels[:, None]), 1
+        )
+        away = (
+            np.subtract.outer(np.arange(LEVELS), np.arange(LEVELS)) * expert.step / summary.spread
+        )
+        density = 0.0
+        for width, share in ((0.3, 0.6), (1.0, 0.37), (4.0, 0.03)):
+            kernel = np.exp(-0.5 * (away / width) ** 2)
+            density = density + share * kernel / kernel.sum(axis=0)
+        smooth = density @ counts[:, :-1]
+        anywhere = smooth.sum(axis=2, keepdims=True) + 1 / LEVELS
+        smooth += 0.3 * anywhere / anywhere.sum(axis=1, keepdims=True)
+        hearing = summary.hearing.T[:, None]
+        shares = np.concatenate(
+            [smooth / smooth.sum(axis=1, keepdims=True) * hearing, 1 - hearing], 1
+        )
+        expert.table = np.log(shares).astype("f4")
+        return expert
+
+    def _levels(self, rss: np.ndarray) -> np.ndarray:
+        levels = np.minimum(np.maximum((rss - self.low) / self.step + 0.5, 0), LEVELS - 1)
+        return np.fmin(levels, LEVELS).astype(int)
+
+    def scores(self, patterns: Patterns) -> np.ndarray:
+        return sum(
+            table.take(levels, 0) for table, levels in zip(self.table, self._levels(patterns.rss).T)
+        )
+
+
+@packable
+@dataclass
+class Ellipsoids:
+    """One Gaussian for each location, with the receivers' correlations: a tag that sends more
+    weakly is weaker at all of them."""
+
+    unheard: float
+    centre: np.ndarray
+    whitening: np.ndarray  # (locations x directions, directions' own inputs + 1)
+    sizes: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def fit(cls, summary: Summary) -> "Ellipsoids":
+        unheard = summary.weak - 2 * summary.spread
+        rows = np.nan_to_num(summary.patterns.rss, nan=unheard)
+        centre = rows.mean(axis=0)
+        axes = np.linalg.eigh((rows - centre).T @ (rows - centre))[1][:, -16:]
+        rows = (rows - centre) @ axes
+        means = class_means(rows, summary.labels, np.ones(len(rows)))
+        residuals, size = rows - means[summary.labels], rows.shape[1]
+        shared = residuals.T @ residuals / len(rows) + 0.05 * summary.spread**2 * np.eye(size)
+        whitening, sizes = [], []
+        for k, mean in enumerate(means):
+            own = residuals[summary.labels == k]
+            root = np.linalg.cholesky((own.T @ own + 2 * size * shared) / (len(own) + 2 * size))
+            whitening.append(np.linalg.solve(root, np.c_[np.eye(size), -mean]))
+            sizes.append(np.log(np.diag(root)).sum())
+        return cls(
+            unheard,
+            centre,
+            np.stack(whitening, 1).reshape(-1, size + 1).astype("f4"),
+            np.array(sizes, "f4"),
+            axes,
+        )
+
+    def scores(self, patterns: Patterns) -> np.ndarray:
+        rows = bounded(patterns.rss - self.centre, self.unheard - self.centre) @ self.axes.astype(
+            "f4"
+        )
+        white = self.whitening[:, :-1] @ rows.T
+        white += self.whitening[:, -1:]
+        distance = np.square(white, out=white).reshape(-1, len(self.sizes), len(rows)).sum(axis=0)
+        return -0.5 * (8 + rows.shape[1]) * np.log1p(distance.T / 8) - self.sizes  # Student's t

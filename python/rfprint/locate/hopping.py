@@ -1,0 +1,149 @@
+"""Experts for logs that give each read's channel, and perhaps its phase."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rfprint.locate.experts import Summary, bounded
+from rfprint.locate.patterns import Patterns
+from rfprint.packing import packable
+
+STEPS = 64  # across the band
+
+
+@packable
+@dataclass
+class Band:
+    low: float
+    width: float
+
+    def position(self, channel: np.ndarray) -> np.ndarray:
+        """From 0 to 1, and NaN outside the band that was trained on."""
+        position = (channel - self.low) / self.width
+        return np.where(np.abs(position - 0.5) <= 0.6, position, np.nan)
+
+
+def band_of(patterns: Patterns) -> Band | None:
+    if patterns.channel is None or not np.isfinite(patterns.channel).any():
+        return None
+    low, high = np.nanmin(patterns.channel), np.nanmax(patterns.channel)
+    return Band(float(low), float(high - low) or 1e-6)
+
+
+def _steps(position: np.ndarray) -> np.ndarray:
+    return np.rint(np.clip(np.nan_to_num(position), 0, 1) * (STEPS - 1)).astype(int)
+
+
+def _smoothed(position: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A curve across the band, and its value at each read when that read is left out."""
+    steps, grid = _steps(position), np.arange(STEPS)
+    kernel = np.exp(-0.5 * (np.subtract.outer(grid, grid) / (0.06 * STEPS)) ** 2) + 0.002
+    sums = np.zeros(STEPS, values.dtype)
+    np.add.at(sums, steps, values)
+    sums, weights = kernel @ sums, kernel @ np.bincount(steps, minlength=STEPS)
+    others = (sums[steps] - kernel[0, 0] * values) / np.maximum(weights[steps] - kernel[0, 0], 1e-3)
+    return sums / weights, others
+
+
+@packable
+@dataclass
+class Fading:
+    """Strength against frequency, which multipath makes different at every location."""
+
+    band: Band
+    means: np.ndarray  # (receivers, steps, locations)
+    spreads: np.ndarray  # (receivers, locations)
+
+    @classmethod
+    def fit(cls, summary: Summary, band: Band) -> "Fading":
+        rss, position = summary.patterns.rss, band.position(summary.patterns.channel)
+        means, spreads = np.repeat(summary.means.T[:, None], STEPS, 1), summary.spreads.T.copy()
+        for receiver, location in np.ndindex(spreads.shape):
+            own = (summary.labels == location) & np.isfinite(rss + position)[:, receiver]
+            if own.sum() >= 8:
+                means[receiver, :, location], others = _smoothed(
+                    position[own, receiver], rss[own, receiver]
+                )
+                misses = (
+                    np.sum((rss[own, receiver] - others) ** 2) + spreads[receiver, location] ** 2
+                )
+                spreads[receiver, location] = np.sqrt(misses / own.sum())
+        return cls(band, means.astype("f4"), spreads.astype("f4"))
+
+    def scores(self, patterns: Patterns) -> np.ndarray:
+        """Student's t with 5 degrees of freedom, worked out in place."""
+        total = np.zeros((len(patterns), self.spreads.shape[1]), "f4")
+        positions = self.band.position(patterns.channel)
+        heard = np.isfinite(positions + patterns.rss)
+        steps, rss = _steps(positions), bounded(patterns.rss, 0)
+        for k, spreads in enumerate(self.spreads):
+            misses = self.means[k].take(steps[:, k], 0)
+            misses -= rss[:, k, None]
+            misses *= misses
+            misses += 5 * spreads**2
+            np.log(misses, out=misses)
+            misses -= np.log(spreads) * (5 / 3)
+            misses *= heard[:, k, None]
+            total += misses
+        return -3 * total
+
+
+@packable
+@dataclass
+class Phases:
+    """Phase against frequency: a line whose slope is the distance, bent by multipath. Readers
+    cannot tell a phase from its opposite, so all are doubled."""
+
+    band: Band
+    slopes: np.ndarray  # (receivers, locations), in radians across the band
+    bends: np.ndarray  # (receivers, steps, locations), in radians
+    concentrations: np.ndarray  # (receivers, locations), of a von Mises distribution
+
+    @classmethod
+    def fit(cls, summary: Summary, band: Band) -> "Phases":
+        position = band.position(summary.patterns.channel)
+        turns = np.exp(2j * np.asarray(summary.patterns.phase))
+        slopes, concentrations = np.zeros((2, *summary.means.T.shape), "f4")
+        bends = np.zeros((len(slopes), STEPS, slopes.shape[1]), "f4")
+        tried = np.linspace(-50 * np.pi, 50 * np.pi, 801)
+        for receiver, location in np.ndindex(slopes.shape):
+            own = np.flatnonzero(
+                (summary.labels == location) & np.isfinite(position + turns)[:, receiver]
+            )
+            if len(own) < 8:
+                continue
+            at, values = position[own, receiver], turns[own, receiver]
+            some = slice(None, None, 1 + len(own) // 100)
+            fits = np.abs(np.exp(-1j * np.outer(tried, at[some])) @ values[some])
+            slope = tried[np.argmax(fits * (1 - 1e-6 * np.abs(tried)))]
+            values = values * np.exp(-1j * slope * at)
+            curve, others = _smoothed(at, values)
+            agreement = max(np.cos(np.angle(values * others.conj())).sum() / (len(own) + 2), 0)
+            concentration = agreement * (2 - agreement**2) / (1 - agreement**2)
+            concentrations[receiver, location] = min(concentration, 500)
+            slopes[receiver, location], bends[receiver, :, location] = slope, np.angle(curve)
+        return cls(band, slopes, bends, concentrations)
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.log(np.i0(self.concentrations.astype(float))).astype("f4")
+
+    def scores(self, patterns: Patterns) -> np.ndarray:
+        total = np.zeros((len(patterns), self.slopes.shape[1]), "f4")
+        positions, phases = self.band.position(patterns.channel), np.asarray(patterns.phase)
+        heard, steps = np.isfinite(positions + phases), _steps(positions)
+        positions, phases = bounded(positions, 0), bounded(2 * phases, 0)
+        for k, slopes in enumerate(self.slopes):
+            fit = self.bends[k].take(steps[:, k], 0)
+            fit += positions[:, k, None] * slopes
+            fit -= phases[:, k, None]
+            np.cos(fit, out=fit)
+            fit *= self.concentrations[k]
+            fit -= self._scales[k]
+            np.exp(np.maximum(fit, -30, out=fit), out=fit)
+            fit += 0.05
+            np.log(fit, out=fit)
+            fit *= heard[:, k, None]
+            total += fit
+        return total

@@ -1,0 +1,243 @@
+"""Training a model of locations, and asking it where patterns come from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import dist
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rfprint.errors import InputError
+from rfprint.labelled import natural_order
+from rfprint.learning import Split, calibration, folds, softmax
+from rfprint.locate.default import Committee
+from rfprint.locate.paper import Classic, Points
+from rfprint.locate.patterns import Patterns
+from rfprint.models import Model
+from rfprint.packing import packable
+
+METHODS = ("default", "paper", "nearest", "logistic", "lateration")
+WINDOWS = (1, 2, 3, 5, 10, 20)  # at which the confidence is calibrated
+MOST_LOCATIONS, MOST_SCORES = 5000, 50_000_000
+
+
+@packable
+@dataclass
+class Scale:
+    """Which numbers are strengths. The rest stand for "not heard"."""
+
+    low: float
+    high: float
+    sentinels: list[float]
+
+    @classmethod
+    def of(cls, rss: np.ndarray, sentinels: list[float]) -> "Scale":
+        values = np.unique(rss[np.isfinite(rss)])
+        usual = values[(values > -150) & (values < 0)]
+        columns = ((rss > -150) & (rss < 0)).any(axis=0)
+        others = np.setdiff1d(rss[:, columns][np.isfinite(rss[:, columns])], usual)
+        if len(usual) and len(usual) >= len(others):  # dBm, in which -200, 0 and 100 are not levels
+            return cls(-150, 0 if usual.max() < -10 else 50, sentinels)
+        return cls(-1e9, 1e9, sentinels)
+
+    def applied(self, patterns: Patterns) -> Patterns:
+        rss = patterns.rss
+        heard = (rss > self.low) & (rss < self.high) & ~np.isin(rss, self.sentinels)
+        return replace(patterns, rss=np.where(heard, rss, np.nan))
+
+
+@dataclass
+class Fix:
+    """Where each row is. A row that no receiver heard has no location, and no confidence."""
+
+    location: np.ndarray
+    confidence: np.ndarray
+
+
+def pooled(scores: np.ndarray, streams: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each row's scores and those just before it in its stream, and their count."""
+    order = np.argsort(streams, kind="stable")
+    sums = np.concatenate([np.zeros((1, scores.shape[1])), np.cumsum(scores[order], 0, float)])
+    ends = np.arange(1, len(order) + 1)
+    starts = np.maximum(ends - window, np.searchsorted(streams[order], streams[order]))
+    back = np.argsort(order)
+    return ((sums[ends] - sums[starts]) / (ends - starts)[:, None])[back], (ends - starts)[back]
+
+
+@packable
+@dataclass
+class LocationModel(Model):
+    JOB: ClassVar[str] = "locate"
+
+    locations: list[str]
+    scale: Scale
+    training: Patterns  # kept, so that more can be learned
+    method: Committee | Classic
+    sharpness: list[float]  # for each of WINDOWS
+    validated: float | None  # the share of held-out training rows that were placed right
+
+    @property
+    def receivers(self) -> list[str]:
+        return self.training.receivers
+
+    @property
+    def places(self) -> Points:
+        return self.training.places
+
+    def rehearse(self) -> None:
+        if not np.isfinite(self.log_probabilities(self.training[:2])).all():
+            raise ValueError("it gives no scores")
+
+    def _prepared(self, patterns: Patterns) -> Patterns:
+        return self.scale.applied(patterns.heard_by(self.receivers, self.training.named))
+
+    def _scores(self, patterns: Patterns) -> np.ndarray:
+        step = 2048 if len(self.locations) <= 8 else 512  # so that the work stays in the cache
+        return np.concatenate(
+            [self.method.scores(patterns[k : k + step]) for k in range(0, len(patterns), step)]
+        )
+
+    def _calibrated(self, scores: np.ndarray, counts: Any) -> np.ndarray:
+        prior = (
+            self.method.prior
+            if isinstance(self.method, Committee)
+            else np.zeros(len(self.locations))
+        )
+        return (scores + prior / counts) * np.interp(counts, WINDOWS, self.sharpness)
+
+    def log_probabilities(self, patterns: Patterns) -> np.ndarray:
+        """Of each location, from all the rows together."""
+        scores = self._calibrated(
+            self._scores(self._prepared(patterns)).mean(axis=0), len(patterns)
+        )
+        scores -= scores.max()
+        return scores - np.log(np.exp(scores).sum())
+
+    def predict(
+        self, patterns: Patterns, window: int = 1, streams: np.ndarray | None = None
+    ) -> Fix:
+        """With a `window`, each row is pooled with those before it of the same tag and file, or of
+        the same number in `streams`."""
+        patterns = self._prepared(patterns)
+        if streams is None:
+            streams = np.zeros(len(patterns), int)
+            for key in (patterns.file, patterns.tag):
+                if key is not None and window > 1:
+                    streams = streams * len(patterns) + np.unique(key, return_inverse=True)[1]
+        heard = np.isfinite(patterns.rss).any(axis=1)
+        heard |= not np.isfinite(self.training.rss).any(axis=1).all()  # then silence has a place
+        rows = np.flatnonzero(heard)[np.argsort(streams[heard], kind="stable")]
+        fix = Fix(np.full(len(patterns), None), np.zeros(len(patterns)))
+        names, step = np.array(self.locations, object), max(8192, 4 * window)
+        for start in range(0, len(rows), step):
+            lead = min(start, window - 1)
+            part = rows[start - lead : start + step]
+            scores, counts = self._scores(patterns[part]), np.ones(1)
+            if window > 1:
+                scores, counts = pooled(scores, streams[part], window)
+            shares = softmax(self._calibrated(scores, counts[:, None]).astype("f4"))[lead:]
+            fix.location[part[lead:]] = names[shares.argmax(axis=1)]
+            fix.confidence[part[lead:]] = shares.max(axis=1)
+        return fix
+
+    def records(self, patterns: Patterns, window: int = 1) -> Iterator[dict[str, Any]]:
+        """What `locate predict --json` prints."""
+        fix = self.predict(patterns, window)
+        columns = {"location": fix.location, "confidence": fix.confidence.round(4)}
+        columns |= {key: getattr(patterns, key) for key in ("tag", "file", "line")}
+        keys = [key for key, column in columns.items() if column is not None]
+        truths = [None] * len(patterns) if patterns.location is None else patterns.location.tolist()
+        places = patterns.places | self.places
+        for truth, *values in zip(truths, *(columns[key].tolist() for key in keys)):
+            record = dict(zip(keys, values))
+            if point := places.get(record["location"]):
+                record["x"], record["y"] = point
+                if truth in places:
+                    record["error"] = round(dist(point, places[truth]), 4)
+            yield record
+
+    def with_more(self, patterns: Patterns) -> "LocationModel":
+        """Having learned these labelled rows as well, with the choices that it made before."""
+        patterns = self._prepared(patterns)
+        training = _bare(
+            Patterns.joined([replace(one, is_log=False) for one in (self.training, patterns)])
+        )
+        labels = _labels(training, self.locations)
+        if isinstance(self.method, Committee):
+            return replace(self, training=training, method=self.method.refitted(training, labels))
+        method = Classic.fit(self.method.method, training, labels, self.locations)
+        return replace(self, training=training, method=method)
+
+
+def _bare(patterns: Patterns) -> Patterns:
+    return replace(patterns, tag=None, time=None, file=None, line=None)
+
+
+def _labels(patterns: Patterns, locations: list[str]) -> np.ndarray:
+    numbers = {name: k for k, name in enumerate(locations)}
+    return np.array([numbers[name] for name in np.asarray(patterns.location).tolist()])
+
+
+def _splits(labels: np.ndarray, count: int) -> list[Split]:
+    """A location with a single row is never left out."""
+    alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
+    splits = [
+        (np.union1d(train, alone), np.setdiff1d(test, alone))
+        for train, test in folds(labels, count)
+    ]
+    everything = np.arange(len(labels))
+    return [split for split in splits if len(split[1])] or [(everything, everything)]
+
+
+def train(
+    patterns: Patterns,
+    method: str = "default",
+    not_heard: list[float] | None = None,
+    receivers: Points | None = None,
+) -> LocationModel:
+    """`not_heard` adds to the usual sentinels. `receivers` gives their places, for lateration."""
+    if method not in METHODS:
+        raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+    if patterns.location is None:
+        raise InputError("the rows to train on have no locations")
+    locations = sorted(set(patterns.location.tolist()), key=natural_order)
+    if not 2 <= len(locations) <= MOST_LOCATIONS:
+        raise InputError(
+            f"a model needs from 2 to {MOST_LOCATIONS} locations, not {len(locations)}"
+        )
+    if len(locations) * len(patterns) > MOST_SCORES:
+        raise InputError(f"rows times locations is over {MOST_SCORES:,}; train on fewer rows")
+    scale = Scale.of(patterns.rss, not_heard or [])
+    patterns = scale.applied(_bare(patterns))
+    used = np.flatnonzero(np.isfinite(patterns.rss).any(axis=0)).tolist()
+    if not used:
+        raise InputError("no receiver heard anything")
+    if patterns.named:  # a column of other numbers is no receiver
+        patterns = patterns.with_columns(used, [patterns.receivers[k] for k in used])
+    labels = _labels(patterns, locations)
+    splits = _splits(labels, 5 if method == "default" else 2)
+    fitted: Committee | Classic
+    if method == "default":
+        fitted, held_out = Committee.fit(patterns, labels, splits)
+        prior = fitted.prior
+    else:
+        fitted, prior = Classic.fit(method, patterns, labels, locations, receivers), np.zeros(1)
+        held_out = np.zeros((len(labels), len(locations)))
+        for known, test in splits:
+            part = Classic.fit(method, patterns[known], labels[known], locations, receivers)
+            held_out[test] = part.scores(patterns[test])
+    tested = np.concatenate([test for _, test in splits])
+    streams = np.concatenate(
+        [labels[test] + k * len(locations) for k, (_, test) in enumerate(splits)]
+    )
+    sharpness: list[float] = []
+    some = slice(None, None, 1 + len(tested) * len(locations) // 300_000)
+    for window in WINDOWS:
+        scores, counts = pooled(held_out[tested], streams, window)
+        # Pooling can at best add the evidence up.
+        highest = window**0.5 * (sharpness[0] if sharpness else 1 if method == "default" else 100)
+        scores = (scores + prior / counts[:, None])[some]
+        sharpness.append(calibration(scores, labels[tested][some], highest))
+    right = np.mean((held_out + prior)[tested].argmax(axis=1) == labels[tested])
+    validated = None if len(splits[0][0]) == len(labels) else float(right)
+    return LocationModel(locations, scale, patterns, fitted, sharpness, validated)

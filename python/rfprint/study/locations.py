@@ -1,0 +1,214 @@
+"""`locate evaluate`: every method on the same rows, split by time."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rfprint.errors import InputError
+from rfprint.learning import Split, folds, progress_within
+from rfprint.locate import Patterns, train
+from rfprint.locate.model import Scale, pooled
+from rfprint.locate.paper import Points
+from rfprint.locate.times import in_time_order
+from rfprint.report import figures
+from rfprint.report.findings import Findings
+from rfprint.report.statistics import Rate
+from rfprint.workers import Workers
+
+NAMES = {
+    "default": "default",
+    "plain": "default, without channel and phase",
+    "paper": "the paper's MLP",
+    "nearest": "nearest mean",
+    "logistic": "logistic regression",
+    "lateration": "lateration",
+    "forest": "random forest",
+    "knn": "kNN",
+}
+SPLITS = {
+    "time": "each location's first 70 % of rows against its last 30 %",
+    "folds": "five folds, each a stretch of every location's rows",
+    "shuffled": "five shuffled folds, which flatter every method",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    split: str = "time"
+    window: int = 5
+    not_heard: tuple[float, ...] = ()
+    receivers: Points | None = None
+    quick: bool = False
+
+
+def _splits(patterns: Patterns, how: str) -> list[Split]:
+    locations = np.asarray(patterns.location)
+    if how == "time":
+        early = progress_within(locations) <= 0.7
+        return [(np.flatnonzero(early), np.flatnonzero(~early))]
+    order = np.arange(len(patterns))
+    if how == "shuffled":
+        np.random.default_rng(0).shuffle(order)
+    return [
+        (np.sort(order[known]), np.sort(order[test])) for known, test in folds(locations[order])
+    ]
+
+
+def _by_scikit_learn(
+    method: str, known: Patterns, tested: Patterns, streams: np.ndarray, window: int
+) -> tuple[Any, ...]:
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.neighbors import KNeighborsClassifier
+
+    forest = RandomForestClassifier(random_state=0)
+    classifier = forest if method == "forest" else KNeighborsClassifier(min(5, len(known)))
+    unheard = np.nanmin(known.rss) - 3 * np.nanstd(known.rss)
+    classifier.fit(np.nan_to_num(known.rss, nan=unheard), known.location)
+    trained_at = time.process_time()
+    shares = classifier.predict_proba(np.nan_to_num(tested.rss, nan=unheard))
+    answers = (
+        classifier.classes_[one.argmax(axis=1)]
+        for one in (shares, pooled(shares, streams, window)[0])
+    )
+    return trained_at, shares.max(axis=1), *answers
+
+
+def _trial(patterns: Patterns, method: str, settings: Settings) -> dict[str, Any]:
+    import scipy.optimize  # noqa: F401 (so that loading them is not counted as training)
+    import sklearn.ensemble
+    import sklearn.neural_network  # noqa: F401
+
+    if method == "plain":
+        patterns, method = replace(patterns, channel=None, phase=None), "default"
+    parts, seconds = [], []
+    for known, tested in ((patterns[a], patterns[b]) for a, b in _splits(patterns, settings.split)):
+        # The tag stands still while its reads are pooled, so no window crosses locations.
+        _, streams, sizes = np.unique(tested.location, return_inverse=True, return_counts=True)
+        start = time.process_time()
+        if method in ("forest", "knn"):
+            trained_at, *answers = _by_scikit_learn(method, known, tested, streams, settings.window)
+        else:
+            model = train(known, method, receivers=settings.receivers)
+            trained_at, fix = time.process_time(), model.predict(tested)
+            answers = [
+                fix.confidence,
+                fix.location,
+                model.predict(tested, settings.window, streams).location,
+            ]
+        seconds.append(trained_at - start)
+        counts = pooled(np.zeros((len(tested), 1)), streams, settings.window)[1]
+        full = counts == np.minimum(sizes[streams], settings.window)
+        parts.append(
+            [tested.location, full, answers[0], answers[1].astype(str), answers[2].astype(str)]
+        )
+    keys = ("truth", "full", "confidence", "answer", "pooled")
+    return dict(zip(keys, map(np.concatenate, zip(*parts))), train_s=float(np.mean(seconds)))
+
+
+def _bins(result: dict[str, Any]) -> list[tuple[float, float, int]]:
+    """The mean confidence, the share right and the count, in each tenth of confidence."""
+    right, tenth = (
+        result["answer"] == result["truth"],
+        np.minimum(10 * result["confidence"], 9).astype(int),
+    )
+    members = [tenth == k for k in np.unique(tenth)]
+    return [(result["confidence"][one].mean(), right[one].mean(), one.sum()) for one in members]
+
+
+def _summary(method: str, result: dict[str, Any], places: Points, window: int) -> dict[str, Any]:
+    truth, answer = result["truth"], result["answer"]
+    together = (result["pooled"] == truth)[result["full"]]
+    gap = sum(abs(stated - right) * count for stated, right, count in _bins(result)) / len(truth)
+    row = {
+        "method": NAMES[method],
+        "accuracy": Rate.of(answer == truth),
+        "pooled_accuracy": Rate.of(together, max(len(truth) // window, len(set(truth)))),
+        "calibration_error": round(float(gap), 4),
+        "train_s": round(result["train_s"], 3),
+    }
+    if known := [
+        (places[a], places[b]) for a, b in zip(truth, answer) if a in places and b in places
+    ]:
+        row["mean_distance"] = round(
+            float(np.linalg.norm(np.diff(known, axis=1), axis=2).mean()), 4
+        )
+    return row
+
+
+def _against_receivers(
+    findings: Findings, workers: Workers, patterns: Patterns, settings: Settings
+) -> None:
+    total, methods = len(patterns.receivers), ("default", "paper", "logistic", "nearest")
+    counts = np.unique(np.linspace(2, total, 6).round().astype(int)).tolist()
+    subsets = [patterns.with_columns(range(count), patterns.receivers[:count]) for count in counts]
+    results = {
+        method: workers.map(_trial, [(one, method, settings) for one in subsets])
+        for method in methods
+    }
+    findings.page.heading("Against the number of receivers")
+    series = {
+        NAMES[method]: {
+            count: Rate.of(one["answer"] == one["truth"]) for count, one in zip(counts, own)
+        }
+        for method, own in results.items()
+    }
+    findings.curves("Accuracy", "receivers", "receivers", series)
+    figure, plot = figures.axes(
+        "Time to train, with its validation", "receivers", "seconds", (5.2, 3.6)
+    )
+    for method, own in results.items():
+        seconds = [round(one["train_s"], 4) for one in own]
+        plot.semilogy(counts, seconds, "o-", label=NAMES[method], markersize=3)
+        findings.add(
+            "training",
+            [
+                {"method": NAMES[method], "receivers": n, "train_s": s}
+                for n, s in zip(counts, seconds)
+            ],
+        )
+    plot.legend()
+    findings.page.figure(figure)
+
+
+def evaluate(
+    workers: Workers, patterns: Patterns, origin: str, simulated: bool, settings: Settings
+) -> Findings:
+    findings = Findings("Location by signal strength", origin, simulated)
+    patterns, order = in_time_order(
+        Scale.of(patterns.rss, list(settings.not_heard)).applied(patterns)
+    )
+    locations = set(np.asarray(patterns.location).tolist())
+    if len(patterns) < 2 * len(locations) + 2:
+        raise InputError("there are too few rows to test on: record several at each location")
+    findings.say(
+        f"{len(patterns)} rows, {len(locations)} locations and {len(patterns.receivers)} "
+        f"receivers, {order}. Split: {SPLITS[settings.split]}. Pooling takes {settings.window} "
+        "rows."
+    )
+    possible = {
+        "plain": patterns.channel is not None,
+        "lateration": locations <= patterns.places.keys() and len(patterns.receivers) >= 3,
+    }
+    methods = [method for method in NAMES if possible.get(method, True)]
+    results = dict(
+        zip(methods, workers.map(_trial, [(patterns, one, settings) for one in methods]))
+    )
+    rows = [
+        _summary(method, result, patterns.places, settings.window)
+        for method, result in results.items()
+    ]
+    findings.table("Accuracy", "accuracy", rows)
+    ours = results["default"]
+    findings.confusion("default", ours["truth"].tolist(), ours["answer"].tolist())
+    figure, plot = figures.axes("Is the confidence honest?", "confidence", "share right", (4.4, 4))
+    plot.plot([0, 1], [0, 1], color="grey", linewidth=0.5)
+    for method in ("default", "paper"):
+        stated, right, counts = np.array(_bins(results[method])).T
+        plot.scatter(stated, right, 4 * np.sqrt(counts), label=NAMES[method])
+    plot.legend()
+    findings.page.figure(figure)
+    if len(patterns.receivers) > 2 and not settings.quick:
+        _against_receivers(findings, workers, patterns, settings)
+    return findings
