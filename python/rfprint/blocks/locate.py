@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import zmq
 
-from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
+from rfprint.blocks.messages import Confluence, MessageBlock, result_pdu, unpack
 from rfprint.errors import InputError
 from rfprint.locate import LocationModel, Patterns
 from rfprint.locate.client import ADDRESS
@@ -26,12 +26,17 @@ def _read(fields: dict[str, Any]) -> Read:
     )
 
 
-class rss_locator(MessageBlock):
+class rss_locator(Confluence):
     """Locates each tag that the Gen2 receivers read. Ports `in0`, `in1`... are the model's
     receivers in order. A fix is sent once some receiver has `window` reads and every receiver has
     had the time to give its own."""
 
     def __init__(self, model: str, receivers: int, window: int = 5) -> None:
+        super().__init__(_Locator(model, receivers, window), [f"in{k}" for k in range(receivers)])
+
+
+class _Locator(MessageBlock):
+    def __init__(self, model: str, receivers: int, window: int) -> None:
         self._model = LocationModel.load(model)
         names = self._model.receivers
         if receivers != len(names):
@@ -41,7 +46,7 @@ class rss_locator(MessageBlock):
         if window < 1:
             raise InputError("the window must be of at least one read")
         ports = {f"in{k}": partial(self._take, name) for k, name in enumerate(names)}
-        super().__init__(ports, ["out"])
+        super().__init__(ports, ["out"], receivers)
         self._window = window
         self._reads: OrderedDict[str, dict[str, list[tuple[float, Read]]]] = OrderedDict()
         self._reached_s = dict.fromkeys(names, -math.inf)

@@ -58,11 +58,14 @@ def result_pdu(record: Mapping[str, Any], **keys: Any) -> Any:
 
 
 class MessageBlock(gr.basic_block):
-    """Handlers run one at a time. A message that one cannot use is logged, counted and dropped."""
+    """Handlers run one at a time. A message that one cannot use is logged, counted and dropped.
+    The stream ends when as many blocks upstream as `senders` have finished."""
 
-    def __init__(self, inputs: Mapping[str, Handler], outputs: Iterable[str] = ()) -> None:
+    def __init__(
+        self, inputs: Mapping[str, Handler], outputs: Iterable[str] = (), senders: int = 1
+    ) -> None:
         gr.basic_block.__init__(self, type(self).__name__, None, None)
-        self.dropped = 0
+        self.dropped, self._senders = 0, senders
         self.lock = threading.RLock()
         self._inputs = dict(inputs)
         for port, handler in inputs.items():
@@ -102,5 +105,29 @@ class MessageBlock(gr.basic_block):
         for port, handler in self._inputs.items():
             while (waiting := self.delete_head_nowait(pmt.intern(port))) is not None:
                 self._guarded(handler)(waiting)
-        self._guarded(lambda _: self.end_of_stream())(message)
-        self.system_handler(message)
+        self._senders -= 1
+        if self._senders <= 0:
+            self._guarded(lambda _: self.end_of_stream())(message)
+            self.system_handler(message)
+
+
+class _Relay(MessageBlock):
+    def __init__(self) -> None:
+        super().__init__({"in": lambda message: self.send("out", message)}, ["out"])
+
+
+class Confluence(gr.hier_block2):
+    """Wraps a block whose inputs come from streams that end at different times. GNU Radio tells a
+    block once for each connection that has ended, and never how many there are; behind a relay
+    for each port, there is one for each. Build `block` with that many `senders`."""
+
+    def __init__(self, block: MessageBlock, inputs: Iterable[str]) -> None:
+        nothing = gr.io_signature(0, 0, 0)
+        gr.hier_block2.__init__(self, type(self).__name__, nothing, nothing)
+        self.block, self._relays = block, {port: _Relay() for port in inputs}
+        for port, relay in self._relays.items():
+            self.message_port_register_hier_in(port)
+            self.msg_connect(self, port, relay, "in")
+            self.msg_connect(relay, "out", block, port)
+        self.message_port_register_hier_out("out")
+        self.msg_connect(block, "out", self, "out")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count, islice, zip_longest
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,22 +20,11 @@ from rfprint.errors import InputError
 EXTENSIONS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl")
 LARGEST_BYTES, MOST_CELLS, MOST_COLUMNS = 1 << 30, 100_000_000, 2000
 LOOKED_AT = 200  # rows, to find the separator and the header
-BLANKS = {
-    "",
-    "-",
-    "--",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-    "?",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "\\n",
-}
+BLANKS = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "\\n"}
+BLANKS |= {"na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"'?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)(?:db[m]?)?", re.ASCII)
+_ASIDE = re.compile(r"# |```|(grand )?(totals?|sum|average|mean):?$", re.IGNORECASE)
+_UNIT = re.compile(r"[\[(].+[\])]|dbm?", re.IGNORECASE)
 Row = list[str]
 
 
@@ -44,7 +34,7 @@ def number_in(cell: str) -> float | None:
         value = float(cell)
         return value if math.isfinite(value) else math.nan
     except ValueError:
-        text = "".join(cell.split()).lower().replace("\N{MINUS SIGN}", "-")
+        text = "".join(normalize("NFKC", cell).split()).lower().replace("\N{MINUS SIGN}", "-")
     if text in BLANKS:
         return math.nan
     match = _NUMBER.fullmatch(
@@ -177,16 +167,18 @@ def _grid(
 
 
 def _rows_of_data(columns: list[Column]) -> np.ndarray:
-    """Not empty rows, comments, notes or the header over again."""
+    """Not empty rows, comments, notes, totals, units or the header over again."""
 
     def where(column: Column, test: Callable[[str], bool]) -> np.ndarray:
         return np.array([test(text.strip()) for text in column.texts])[column.codes]
 
     filled = sum(where(column, bool).astype(np.int16) for column in columns)
     repeated = np.all([where(one, one.name.__eq__) for one in columns], axis=0)
-    comment = where(columns[0], lambda text: text.startswith("# "))
-    note = (filled == 1) & where(columns[0], lambda text: " " in text and len(text) > 20)
-    return (filled > 0) & ~(repeated | comment | note)
+    aside = where(columns[0], lambda text: bool(_ASIDE.match(text)))
+    aside |= (filled == 1) & where(columns[0], lambda text: " " in text and len(text) > 20)
+    firsts = [one.texts[one.codes[0]].strip() for one in columns]
+    aside[0] |= any(map(_UNIT.fullmatch, firsts)) and not _is_data(firsts)
+    return (filled > 0) & ~(repeated | aside)
 
 
 def _separated(lines: Iterable[str], separator: str) -> Iterator[Row]:

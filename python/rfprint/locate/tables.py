@@ -8,7 +8,7 @@ import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.labelled import natural_order, visible_files
-from rfprint.locate.grid import EXTENSIONS, Column, Grid, read_grids
+from rfprint.locate.grid import EXTENSIONS, Column, Grid, number_in, read_grids
 from rfprint.locate.patterns import Patterns, plain_name, rounds
 
 # Matched against a heading's letters and digits, in lower case. Earlier names win.
@@ -130,13 +130,25 @@ def _numbers(grid: Grid, column: Column) -> np.ndarray:
 def _radians(column: Column, values: np.ndarray) -> np.ndarray:
     """Readers give radians, degrees, or 4096 steps to the turn."""
     name, largest = plain_name(column.name), np.nanmax(np.r_[np.abs(values), 0])
+    if largest > 360:  # whole steps, in which 3,236 has a thousands separator
+        grouped = [bool(re.fullmatch(r"[1-4][.,]\d{3}", text.strip())) for text in column.texts]
+        values = np.where(np.array(grouped)[column.codes], 1000 * values, values)
     if "rad" in name or (largest <= 6.3 and "deg" not in name):
         return values
     return values * 2 * np.pi / (360 if largest <= 360 else 4096)
 
 
+def _antenna(cell: str) -> str:
+    """A spreadsheet may write antenna 1 as 1.0."""
+    if (number := number_in(cell)) is None or len(cell) > 8:
+        return cell.strip()[:200]
+    return f"{number:.8g}" if number == number else ""
+
+
 def _from_log(grid: Grid, roles: dict[str, Column], extras: dict[str, np.ndarray]) -> Patterns:
-    names, receivers = np.unique(roles["receiver"].strings, return_inverse=True)
+    antennas = roles["receiver"]
+    spelled = np.array(list(map(_antenna, antennas.texts)))[antennas.codes]
+    names, receivers = np.unique(spelled, return_inverse=True)
     if "" in names:
         line = grid.lines[np.argmax(receivers == 0)]
         raise InputError(

@@ -1,0 +1,132 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rfprint.locate import METHODS, LocationModel, Patterns, read_patterns, train
+from rfprint.sim.carpark import RECEIVERS, Site
+from rfprint.study.locations import Settings, evaluate
+from rfprint.workers import Workers
+from synth import EPC, Air
+
+
+@pytest.fixture(scope="module")
+def surveys():
+    site = Site(3)
+    return site.survey(), site.survey(40)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_locates_and_survives_its_file(surveys, method, tmp_path):
+    known, later = surveys
+    model = train(known, method, receivers=RECEIVERS)
+    model.save(tmp_path / "model")
+    fix = LocationModel.load(tmp_path / "model").predict(later)
+    assert np.mean(fix.location == later.location) > (0.25 if method == "lateration" else 0.88)
+    np.testing.assert_array_equal(fix.confidence, model.predict(later).confidence)
+
+
+def test_the_confidence_is_the_share_that_is_right(surveys):
+    known, later = (one.with_columns([0, 1], ["r1", "r2"]) for one in surveys)
+    fix = train(known).predict(later)
+    right = fix.location == later.location
+    assert right.mean() < 0.9
+    for half in (fix.confidence < np.median(fix.confidence), fix.confidence >= 0):
+        assert fix.confidence[half].mean() == pytest.approx(right[half].mean(), abs=0.07)
+
+
+def test_not_being_heard_is_information():
+    random, places = np.random.default_rng(0), np.repeat(["open", "behind"], 200)
+    rss = random.normal(-60, 3, (400, 2))
+    rss[200:, 1] = np.where(random.random(200) < 0.9, np.nan, rss[200:, 1])
+    asked = Patterns(["a", "b"], [[-60, -200], [-60, -60], [np.nan, np.nan]])
+    fix = train(Patterns(["a", "b"], rss, places)).predict(asked)
+    assert (fix.location.tolist(), fix.confidence[2]) == (["behind", "open", None], 0)
+
+
+def test_phase_tells_places_of_equal_strength_apart():
+    random, places = np.random.default_rng(0), np.tile(["near", "far"], 200)
+    channel = random.integers(50, size=(400, 1)).astype(float)
+    phase = channel * np.tile([0.05, 0.08], 200)[:, None] + np.pi * random.integers(
+        2, size=(400, 1)
+    )
+    log = Patterns(["1"], random.normal(-60, 1, (400, 1)), places, channel, phase)
+    model, later = train(log[:300]), log[300:]
+    assert np.mean(model.predict(later).location == later.location) > 0.9
+    plain = model.predict(replace(later, channel=None, phase=None))
+    assert plain.confidence.max() < 0.75
+
+
+def test_pooling_keeps_tags_apart(surveys):
+    known, later = surveys
+    model, later = train(known), replace(later, tag=later.location)
+    mixed = later[np.random.default_rng(0).permutation(len(later))]
+    single, pooled = (np.mean(model.predict(mixed, n).location != mixed.location) for n in (1, 5))
+    assert pooled <= single / 2 > 0
+
+
+def test_the_order_of_the_columns_does_not_matter(surveys):
+    model, later = train(surveys[0]), surveys[1]
+    turned = later.with_columns(range(6, -1, -1), [name.upper() for name in later.receivers[::-1]])
+    np.testing.assert_array_equal(model.predict(turned).confidence, model.predict(later).confidence)
+
+
+def test_the_commands(rfprint, tmp_path):
+    rfprint("locate", "demo", "--survey", "survey.csv")
+    assert rfprint("locate", "train", "m", "survey.csv", "--json").lines[0]["locations"] == 8
+    lines = rfprint("locate", "predict", "m", "survey.csv", "--json").lines
+    assert len(lines) == 800
+    assert np.mean([line["error"] == 0 for line in lines]) > 0.9
+    assert rfprint("locate", "train", "survey.csv", "survey.csv").refused("not a locate model")
+    (tmp_path / "other.csv").write_text("r1,r2\n-50,-60\n")
+    assert rfprint("locate", "predict", "m", "other.csv").refused("receivers r3, r4")
+
+
+def test_the_report_has_the_papers_curves(rfprint, tmp_path):
+    lines = rfprint("locate", "evaluate", "--json").lines
+    assert {line["type"] for line in lines} == {"accuracy", "receivers", "training"}
+    curve = [one for one in lines if one["type"] == "receivers" and "MLP" in one["method"]]
+    assert curve[0]["accuracy"] < curve[-1]["accuracy"]
+    assert "From simulation" in (tmp_path / "locate.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "split", "baseline"),
+    [
+        ("uci-rooms.tsv", "folds", 0.976),
+        ("zigbee-40.csv", "time", 0.938),
+        ("rfid-grid", "time", 0.967),
+        ("ble-cells.csv", "time", 0.33),
+    ],
+)
+def test_real_tables(data, name, split, baseline):
+    patterns = read_patterns(data / "rss" / name, labelled=True)
+    with Workers() as workers:
+        records = evaluate(workers, patterns, name, False, Settings(split, quick=True)).records
+    rows = {row["method"]: row for row in records}
+    assert round(rows["default"]["accuracy"], 3) >= baseline
+    assert 1 - rows["default"]["pooled_accuracy"] <= (1 - rows["the paper's MLP"]["accuracy"]) / 2
+
+
+def test_gen2_reads_feed_it(rfprint, run_flowgraph, tmp_path):
+    def record(place, seed):
+        """One recording for each of three antennas, the nearest of which hears the tag best."""
+        names = [f"{place}-{seed}-{antenna}.cf32" for antenna in range(3)]
+        for antenna, name in enumerate(names):
+            air = Air(seed=seed)
+            for _ in range(12):
+                air.round(channel=0.04 if antenna == place else 0.02)
+            air.rng = np.random.default_rng([seed, antenna])
+            air.render(20).tofile(tmp_path / name)
+        return names
+
+    for place in range(3):
+        log = rfprint("locate", "reads", *record(place, 0), "--rate=2M", f"--location=P{place}")
+        (tmp_path / f"{place}.jsonl").write_text(log.out)
+    assert rfprint("locate", "train", "places.model", "0.jsonl", "1.jsonl", "2.jsonl").status == 0
+    names = record(1, 1)
+    (tmp_path / "now.jsonl").write_text(rfprint("locate", "reads", *names, "--rate=2M").out)
+    lines = rfprint("locate", "predict", "places.model", "now.jsonl", "--json").lines
+    assert [(line["tag"], line["location"]) for line in lines] == [(EPC, "P1")] * 12
+    fixes = run_flowgraph("locate_tags", *(f"--antenna{k}={n}" for k, n in enumerate(names, 1)))
+    assert [(fix["tag"], fix["location"]) for fix in fixes] == [(EPC, "P1")] * 3
