@@ -37,6 +37,7 @@ def test_every_flowgraph_is_tested():
         "live_demo",
         "locate_tags",
         "transient_monitor",
+        "wifi_monitor",
     }
 
 

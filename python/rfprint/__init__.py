@@ -18,6 +18,7 @@ _HOMES = {
     ],
     "blocks.transient": ["transient_identifier"],
     "blocks.locate": ["rss_locator", "rss_reporter"],
+    "blocks.wifi": ["csi_source", "wifi_identifier"],
     "blocks.reader": ["reader"],
     "blocks.features": ["features"],
     "blocks.verifier": ["verifier"],

@@ -26,6 +26,7 @@ COMMANDS = {
     "positioner": "serve a rail, an operator or the simulator over ZeroMQ",
     "transient": "identify transmitters by their turn-on transient",
     "locate": "locate tags by their signal strength at several receivers",
+    "wifi": "recognise Wi-Fi devices by their CSI and clock skew",
     "grc": "open GNU Radio Companion with these blocks",
 }
 

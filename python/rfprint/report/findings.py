@@ -1,6 +1,6 @@
 """An evaluation's results, given once and shown three ways: as a page, as text and as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,15 @@ class Findings:
                 record |= value.record(key) if isinstance(value, Rate) else {key: value}
             self.records.append(record | {"simulated": self._simulated})
 
-    def table(self, title: str, type: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    def table(
+        self,
+        title: str,
+        type: str,
+        rows: Sequence[Mapping[str, Any]],
+        is_shown: Callable[[Mapping[str, Any]], bool] = bool,
+    ) -> None:
         self.add(type, rows)
+        rows = list(filter(is_shown, rows))
         header = [key.replace("_", " ") for key in rows[0]]
         cells = [[_shown(value) for value in row.values()] for row in rows]
         self.page.heading(title)

@@ -1,0 +1,41 @@
+id: rfprint_wifi_identifier
+label: Wi-Fi Identifier
+category: '[RF Fingerprint]/Wi-Fi'
+flags:
+- python
+parameters:
+- id: model
+  label: Model
+  dtype: file_open
+  default: wifi.model
+- id: window
+  label: Packets for a Verdict
+  dtype: int
+  default: '100'
+- id: beacons
+  label: Beacon Capture
+  dtype: file_open
+  default: ''
+  hide: part
+inputs:
+- domain: stream
+  dtype: complex
+  vlen: 52
+outputs:
+- domain: message
+  id: out
+  optional: true
+asserts:
+- ${ window == 0 or window >= 20 }
+templates:
+  imports: import rfprint
+  make: rfprint.wifi_identifier(model=${model}, window=${window}, beacons=${beacons})
+documentation: |
+  Says which device each sender is, and whether the address that it uses is its own.
+
+  in: from a Nexmon CSI Source.
+  out: a PDU for each verdict, for a Verdict Sink.
+  Model: from "rfprint wifi train".
+  Packets for a Verdict: at least 20; or 0, for one verdict on each sender at the end of a capture.
+  Beacon Capture: taken beside the CSI, so that clock skew counts too.
+file_format: 1

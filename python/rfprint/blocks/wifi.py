@@ -1,0 +1,105 @@
+"""CSI travels as a stream of vectors, so that a file cannot outrun the identifier. A `sender` tag
+starts each run of one sender's packets, and an `end` tag is on a capture's last."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import pmt
+from gnuradio import gr
+
+from rfprint.blocks.messages import result_pdu
+from rfprint.verdict import Verdict
+from rfprint.wifi import Identifier, Nexmon, WifiModel, skews_in
+from rfprint.wifi.identify import LIVE_WINDOW
+from rfprint.wifi.nexmon import SUBCARRIERS, Batch
+from rfprint.wifi.sources import Capture, Stream
+
+_CSI = [(np.complex64, len(SUBCARRIERS))]
+
+
+class csi_source(gr.sync_block):
+    """Plays a Nexmon capture once or, with no `path`, listens on a UDP port of this machine."""
+
+    def __init__(
+        self, path: str = "", port: int = 5500, chip: str = "", bandwidth: int = 0
+    ) -> None:
+        nexmon = Nexmon(chip or None, bandwidth or None)
+        self.stream = None if path else Stream(port, nexmon)
+        self._batches = self._received(self.stream) if self.stream else self._played(path, nexmon)
+        gr.sync_block.__init__(self, "csi_source", None, _CSI)
+        self._rest, self._is_last = np.empty(0), False
+
+    @staticmethod
+    def _played(path: str, nexmon: Nexmon) -> Iterator[tuple[Batch | None, bool]]:
+        capture = Capture(path, nexmon)
+        if (first := next(batches := capture.batches(), None)) is None:
+            raise capture.lacks("Nexmon CSI")
+        return ((one, after is None) for one, after in pairwise(chain([first], batches, [None])))
+
+    @staticmethod
+    def _received(stream: Stream) -> Iterator[tuple[Batch | None, bool]]:
+        while True:  # a turn with nothing lets the flowgraph stop
+            yield from ((batch, False) for batch in [*stream.receive(), None])
+
+    def work(self, _: Any, outputs: list[np.ndarray]) -> int:
+        if not len(self._rest):
+            batch, self._is_last = next(self._batches, (None, True))
+            if batch is None:
+                return -1 if self._is_last else 0
+            sender = json.dumps([batch.mac, batch.receiver, batch.time_s]).encode()
+            self._tag(0, "sender", pmt.init_u8vector(len(sender), list(sender)))
+            self._rest = batch.csi
+        count = min(len(outputs[0]), len(self._rest))
+        outputs[0][:count], self._rest = self._rest[:count], self._rest[count:]
+        if self._is_last and not len(self._rest):
+            self._tag(count - 1, "end", pmt.PMT_T)
+        return count
+
+    def _tag(self, offset: int, key: str, value: Any) -> None:
+        self.add_item_tag(0, self.nitems_written(0) + offset, pmt.intern(key), value)
+
+
+class wifi_identifier(gr.sync_block):
+    """Sends a verdict for each `window` packets of a sender; with 0, one at the capture's end.
+    Packets with no sound `sender` tag before them are counted in `dropped`."""
+
+    def __init__(self, model: str, window: int = LIVE_WINDOW, beacons: str = "") -> None:
+        skews = skews_in(beacons) if beacons else []
+        self._identifier = Identifier(WifiModel.load(model), window or None, skews)
+        gr.sync_block.__init__(self, "wifi_identifier", _CSI, None)
+        self.message_port_register_out(pmt.intern("out"))
+        self._sender: tuple[str, str, float] | None = None
+        self.dropped = 0
+
+    def _send(self, verdicts: Iterable[Verdict]) -> None:
+        for verdict in verdicts:
+            self.message_port_pub(pmt.intern("out"), result_pdu(verdict.record()))
+
+    def _take(self, csi: np.ndarray) -> None:
+        if self._sender and len(csi):
+            self._send(self._identifier.take(Batch(*self._sender, csi)))
+        else:
+            self.dropped += len(csi)
+
+    def work(self, inputs: list[np.ndarray], _: Any) -> int:
+        csi, done, first = inputs[0], 0, self.nitems_read(0)
+        for tag in self.get_tags_in_window(0, 0, len(csi)):
+            if (key := str(tag.key)) in ("sender", "end"):
+                until = tag.offset - first + (key == "end")
+                self._take(csi[done:until])
+                done = max(done, until)
+                self._sender = _sender_in(tag.value)
+                self._send(self._identifier.finish() if key == "end" else ())
+        self._take(csi[done:])
+        return len(csi)
+
+
+def _sender_in(value: Any) -> tuple[str, str, float] | None:
+    try:
+        mac, receiver, time_s = json.loads(bytes(pmt.u8vector_elements(value)))
+        return str(mac), str(receiver), float(time_s)
+    except (TypeError, ValueError, RecursionError):
+        return None

@@ -1,0 +1,239 @@
+"""`wifi evaluate`: every method on the same windows, from captures that it was not trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from rfprint.errors import InputError
+from rfprint.report import figures
+from rfprint.report.findings import Findings
+from rfprint.report.statistics import Rate, det_curve, rejected_at
+from rfprint.sim.wifi import CLIMATES, any_climate, like_radios
+from rfprint.verdict import COUNTERFEIT, GENUINE
+from rfprint.wifi import Evidence, WifiModel, train
+from rfprint.wifi.dataset import Devices
+from rfprint.wifi.judging import Heard, decided, fit_of
+from rfprint.wifi.method import WINDOW
+from rfprint.workers import Workers
+
+NAMES = {"default": "default", "paper": "the paper's network", "direct": "direct CSI"}
+Result = dict[str, np.ndarray]
+
+
+@dataclass
+class Trial:
+    """The results of its splits are taken together."""
+
+    name: str
+    splits: list[tuple[Devices, Devices]]
+
+
+def by_capture(devices: Devices) -> list[Trial]:
+    """Neighbouring captures are often from one place, so each fold is a stretch of them."""
+    groups = {
+        name: [[one for one in own if bool(one.csi) == has_csi] for has_csi in (True, False)]
+        for name, own in devices.items()
+    }
+    count = min(5, *(len(group) for both in groups.values() for group in both if group))
+    if count < 2:
+        raise InputError("each device needs at least two captures, or give others with --test")
+
+    def part(fold: int, tested: bool) -> Devices:
+        return {
+            name: [
+                one
+                for group in both
+                for k, one in enumerate(group)
+                if (k * count // len(group) == fold) == tested
+            ]
+            for name, both in groups.items()
+        }
+
+    return [Trial("held-out captures", [(part(k, False), part(k, True)) for k in range(count)])]
+
+
+def both_ways(names: Sequence[str], first: Devices, second: Devices) -> list[Trial]:
+    if not first.keys() & second.keys():
+        raise InputError("the two folders have no device in common")
+    return [
+        Trial(" to ".join(names), [(first, second)]),
+        Trial(" to ".join(names[::-1]), [(second, first)]),
+    ]
+
+
+def simulated(count: int, seed: int) -> list[Trial]:
+    """A quarter as many again are never enrolled."""
+    random, radios = np.random.default_rng(seed), like_radios(count + 1 + count // 4, seed)
+    known = {
+        f"device{k}": [radio.visit(random, *any_climate(random), 200) for _ in range(6)]
+        for k, radio in enumerate(radios[:count], 1)
+    }
+    tested = {
+        f"device{k}": [
+            replace(radio.visit(random, *climate, 60), file=name)
+            for name, climate in CLIMATES.items()
+            for _ in range(5)
+        ]
+        for k, radio in enumerate(radios, 1)
+    }
+    return [Trial("the four climates", [(known, tested)])]
+
+
+def _only(devices: Devices, evidence: str) -> Devices:
+    """CSI is given the skews of the device's other captures, in order."""
+
+    def chosen(own: list[Evidence]) -> list[Evidence]:
+        timed = [replace(one, csi={}) for one in own if one.skew and one.skew.skew_ppm is not None]
+        skews = [one.skew for one in timed if evidence == "both"] or [None]
+        with_csi = (one for one in own if one.csi)
+        paired = [replace(one, skew=skew) for one, skew in zip(with_csi, cycle(skews))]
+        return timed if evidence == "skew" else paired
+
+    return {name: kept for name, own in devices.items() if (kept := chosen(own))}
+
+
+def _judged(model: WifiModel, one: Evidence, rows: slice) -> tuple[str, np.ndarray, list[str]]:
+    """The best match; then the misfit and the verdict, as if it had each device's address."""
+    heard = Heard("", next(iter(one.csi), None), skew=one.skew)
+    if heard.receiver:
+        heard.absorb(model, csi := one.csi[heard.receiver][rows])
+    fit = fit_of(model, heard)
+    verdicts = [decided(model, heard, fit, k)[0] for k in range(len(model.devices))]
+    if (best := fit.best) is not None and heard.usable:  # no other can pass
+        gallery = model.galleries[heard.receiver or ""]
+        heard.foreign = gallery.method.foreign(csi, gallery.fingerprints[best])
+        verdicts[best] = decided(model, heard, fit, best)[0]
+    label = "" if best is None else model.devices[best].name
+    return label, np.nan_to_num(fit.misfit, nan=1e9), verdicts
+
+
+def _run(known: Devices, tested: Devices, method: str, evidence: str) -> Result:
+    model, rows = train(_only(known, evidence), method), []
+    names = np.array([device.name for device in model.devices])
+    for truth, own in _only(tested, evidence).items():
+        for one in own:
+            count = len(next(iter(one.csi.values()), []))
+            windows = [slice(k, k + WINDOW) for k in range(0, count - WINDOW + 1, WINDOW)]
+            for k, part in enumerate([slice(None), *(windows or [slice(None)])]):
+                rows.append((truth, one.file, k == 0, names == truth, *_judged(model, one, part)))
+    keys = ("truth", "file", "whole", "own", "label", "misfit", "verdict")
+    result = dict(zip(keys, map(np.array, zip(*rows))))
+    verdicts = result.pop("verdict")
+    return result | {"passes": verdicts == GENUINE, "accused": verdicts == COUNTERFEIT}
+
+
+class Outcome:
+    """Windows of one capture are alike, so every interval counts captures."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        if len({result["own"].shape[1] for result in results}) > 1:
+            raise InputError("some captures hold too little to train on; give others with --test")
+        self.all = {key: np.concatenate([one[key] for one in results]) for key in results[0]}
+        self.enrolled, self.whole = self.all["own"].any(axis=1), self.all["whole"]
+        self.windows = self.enrolled & ~self.whole
+        self.right = self.all["label"] == self.all["truth"]
+        own, misfit = self.all["own"][~self.whole], self.all["misfit"][~self.whole]
+        self.genuine, self.impostor = -misfit[own], -misfit[~own]
+
+    def rate(self, outcomes: np.ndarray, rows: np.ndarray) -> Rate:
+        return Rate.of(outcomes[rows & ~self.whole].ravel(), int(np.sum(rows & self.whole)))
+
+    def row(self) -> dict[str, Any]:
+        own, passes, files = self.all["own"], self.all["passes"], self.enrolled & self.whole
+        strangers = self.rate(~passes.any(axis=1), ~self.enrolled)
+        rejected = rejected_at(self.genuine, self.impostor, 0.01) if len(self.impostor) else None
+        return {
+            "captures_right": f"{self.right[files].sum()} of {files.sum()}",
+            "accuracy": self.rate(self.right, self.enrolled),
+            "passed_at_1_percent": rejected and round(1 - rejected.value, 4),
+            "genuine_passed": self.rate((passes & own).any(axis=1), self.enrolled),
+            "genuine_accused": self.rate((self.all["accused"] & own).any(axis=1), self.enrolled),
+            "impostors_passed": Rate(
+                float(np.sum((passes & ~own)[~self.whole]) / max(len(self.impostor), 1)),
+                int(np.sum(~own[self.whole])),
+            ),
+            "strangers_refused": strangers if strangers.trials else None,
+        }
+
+    def by_device(self) -> list[dict[str, Any]]:
+        """A window counts as a device's when it would pass with that device's address."""
+        truth = self.all["truth"][~self.whole]
+        answer = np.where(self.all["passes"].any(axis=1), self.all["label"], "")[~self.whole]
+        rows = []
+        for name in dict.fromkeys(self.all["truth"][self.enrolled].tolist()):
+            true, said = np.sum(truth == name), np.sum(answer == name)
+            hits = np.sum((truth == name) & (answer == name))
+            rates = hits / max(said, 1), hits / true, 2 * hits / (true + said)
+            scores = zip(("precision", "recall", "f1"), np.round(rates, 4).tolist())
+            rows.append({"device": name, **dict(scores)})
+        return rows
+
+
+def _variants(trial: Trial) -> list[tuple[str, str]]:
+    sides = [side for split in trial.splits for side in split]
+    has = {kind: all(_only(side, kind) for side in sides) for kind in ("csi", "skew")}
+    fullest = "both" if all(has.values()) else "csi"
+    variants = [("default", kind) for kind in has if has[kind]]
+    variants += [("default", "both")] * all(has.values())
+    can_train = find_spec("torch") and all(len(_only(one, "csi")) > 1 for one, _ in trial.splits)
+    return variants + [("paper", fullest)] * bool(can_train) + [("direct", "csi")] * has["csi"]
+
+
+def _report(findings: Findings, trial: Trial, outcomes: dict[tuple[str, str], Outcome]) -> None:
+    about = {
+        key: {"trial": trial.name, "method": NAMES[key[0]], "evidence": key[1]} for key in outcomes
+    }
+    rows = [about[key] | outcome.row() for key, outcome in outcomes.items()]
+    findings.table(f"Windows of {WINDOW} packets: {trial.name}", "accuracy", rows)
+    main = [key for key in outcomes if key[0] == "default"][-1]
+    rows = [about[key] | row for key in outcomes for row in outcomes[key].by_device()]
+    findings.table(
+        "For each device", "device", rows, lambda row: about[main].items() <= row.items()
+    )
+    ours = outcomes[main]
+    findings.confusion("default", *(ours.all[k][ours.windows].tolist() for k in ("truth", "label")))
+    if len(ours.impostor):
+        figure, plot = figures.axes("ROC", "impostors passed (%)", "genuine passed (%)", (5.2, 4))
+        for key, outcome in outcomes.items():
+            accepts, rejects = det_curve(outcome.genuine, outcome.impostor)
+            area = float(np.diff(accepts) @ (1 - (rejects[1:] + rejects[:-1]) / 2))
+            findings.add("roc", [about[key] | {"area": round(area, 4)}])
+            plot.plot(100 * accepts, 100 * (1 - rejects), label=f"{NAMES[key[0]]}, {key[1]}")
+        plot.set_xscale("symlog", linthresh=0.1)
+        plot.set_xlim(0, 100)
+        plot.legend()
+        findings.page.figure(figure)
+    if set(ours.all["file"]) == set(CLIMATES):
+        rows = [
+            about[key]
+            | {
+                name.replace(" ", "_"): one.rate(
+                    one.right, one.enrolled & (one.all["file"] == name)
+                )
+                for name in CLIMATES
+            }
+            for key, one in outcomes.items()
+        ]
+        findings.table("Accuracy in each climate", "climate", rows)
+
+
+def evaluate(workers: Workers, trials: list[Trial], origin: str, is_simulated: bool) -> Findings:
+    findings = Findings("Wi-Fi devices", origin, is_simulated)
+    findings.say(
+        "Each window claims every enrolled address in turn. `passed at 1 percent` has its "
+        "threshold chosen in hindsight; the other columns use the model's own."
+    )
+    if not find_spec("torch"):
+        findings.say("PyTorch is not installed, so the paper's network is left out.", notice=True)
+    for trial in trials:
+        if not (variants := _variants(trial)):
+            raise InputError("the captures to train on and to test on must hold the same evidence")
+        tasks = [(*split, *variant) for variant in variants for split in trial.splits]
+        results = workers.each(_run, tasks)
+        outcomes = {key: Outcome([next(results) for _ in trial.splits]) for key in variants}
+        _report(findings, trial, outcomes)
+    return findings

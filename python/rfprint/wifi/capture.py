@@ -1,0 +1,109 @@
+"""The packets of a pcap or pcapng file. The Python libraries for this pass on half a packet at the
+end of a cut file, and give every interface of a pcapng file the first one's link type and clock."""
+
+import logging
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from rfprint.errors import InputError
+
+log = logging.getLogger(__name__)
+
+EXTENSIONS = (".pcap", ".pcapng", ".cap")
+LARGEST_BLOCK = 1 << 24
+_PCAP = {0xA1B2C3D4: 1e-6, 0xA1B23C4D: 1e-9}
+_SECTION = b"\n\r\r\n"
+_OTHERS = {
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"PK": "a ZIP archive; unpack it first",
+    b"MATLAB": "a MATLAB file",
+    b"\x93NUMPY": "a NumPy array",
+    b"type,": "an ESP32 CSI log",
+    b"CSI_DATA": "an ESP32 CSI log",
+}
+Reader = Callable[[int], bytes]
+
+
+class Packet(NamedTuple):
+    link: int  # its link type
+    interface: int
+    time_s: float
+    data: bytes
+    is_whole: bool  # not shortened by a snapshot length
+
+
+def _pcap(read: Reader, order: str, tick_s: float) -> Iterator[Packet]:
+    link = struct.unpack(f"{order}16xI", read(20))[0] & 0xFFFF
+    header = struct.Struct(f"{order}4I").unpack
+    while start := read(-16):
+        seconds, ticks, kept, sent = header(start)
+        yield Packet(link, 0, seconds + ticks * tick_s, read(kept), kept >= sent)
+
+
+def _tick_s(options: bytes, order: str) -> float:
+    at = 0
+    while at + 5 <= len(options):
+        code, length, value = struct.unpack_from(f"{order}HHB", options, at)
+        if code == 9:
+            return 0.5 ** (value - 128) if value >= 128 else 10.0**-value
+        at += 4 + (length + 3) // 4 * 4
+    return 1e-6
+
+
+def _pcapng(read: Reader) -> Iterator[Packet]:
+    start, order = _SECTION + read(8), "<"
+    interfaces: list[tuple[int, float]] = []
+    while start:
+        if start[:4] == _SECTION:
+            order, interfaces = "<" if start[8] == 0x4D else ">", []
+        kind, length = struct.unpack_from(f"{order}II", start)
+        if length < 12:
+            raise ValueError("a block has no length")
+        body = start[8:] + read(length - 12)
+        if kind == 1:
+            interfaces.append(
+                (struct.unpack_from(f"{order}H", body)[0], _tick_s(body[8:-4], order))
+            )
+        elif kind == 6:
+            interface, high, low, kept, sent = struct.unpack_from(f"{order}5I", body)
+            link, tick_s = interfaces[interface]
+            time_s = (high << 32 | low) * tick_s
+            yield Packet(link, interface, time_s, body[20:-4][:kept], kept >= sent)
+        start = read(-12)
+
+
+def packets_in(path: str | Path) -> Iterator[Packet]:
+    """`-` is standard input. A file that is cut off or damaged gives what comes before that."""
+    if str(path) != "-" and (Path(path).is_dir() or not Path(path).exists()):
+        raise InputError(f"{path}: no such file")
+    with open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb") as file:
+
+        def read(size: int) -> bytes:
+            """With a negative size, the file may end here."""
+            if size > LARGEST_BLOCK:
+                raise ValueError(f"a packet claims to have {size} bytes")
+            data = file.read(abs(size))
+            if len(data) < abs(size) and (data or size > 0):
+                raise ValueError("it ends inside a packet")
+            return data
+
+        magic = file.read(4)
+        sources = [_pcapng(read)] if magic == _SECTION else []
+        for order, name in (("<", "little"), (">", "big")):
+            if tick_s := _PCAP.get(int.from_bytes(magic, name)):  # type: ignore[arg-type]
+                sources = [_pcap(read, order, tick_s)]
+        if not sources:
+            start = magic + file.read(12)
+            kinds = (kind for sign, kind in _OTHERS.items() if start.startswith(sign))
+            is_intel = start[2:3] in (b"\xbb", b"\xc1")
+            other = "an Intel 5300 CSI log" if is_intel else "something else" if start else "empty"
+            raise InputError(f"{path} is not a pcap or pcapng capture: it is {next(kinds, other)}")
+        try:
+            yield from sources[0]
+        except (ValueError, IndexError, struct.error) as error:
+            log.warning(
+                "%s is cut off or damaged (%s); the packets before that are used", path, error
+            )

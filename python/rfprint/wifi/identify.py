@@ -1,0 +1,108 @@
+"""Verdicts on every sender in a capture or a stream, in flat memory."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rfprint.errors import InputError
+from rfprint.verdict import COUNTERFEIT, Verdict
+from rfprint.wifi.dataset import Evidence
+from rfprint.wifi.judging import Heard, decided, fit_of, judge
+from rfprint.wifi.method import WINDOW
+from rfprint.wifi.model import WifiModel
+from rfprint.wifi.nexmon import Batch, Nexmon
+from rfprint.wifi.skew import Skew, skews_of
+from rfprint.wifi.sources import Capture
+
+LIVE_WINDOW = 100
+MOST_SENDERS = 10_000  # at once; beyond it, the one heard longest ago is judged early
+
+
+class Identifier:
+    """Gives a verdict for each `window` packets of a sender, or without it, one at the end."""
+
+    def __init__(
+        self, model: WifiModel, window: int | None = None, skews: Iterable[Skew] = ()
+    ) -> None:
+        if window is not None and window < WINDOW:
+            raise InputError(f"a window must be of at least {WINDOW} packets")
+        self._model, self._window = model, window
+        self.skews = {skew.bssid: skew for skew in skews}
+        self._senders: OrderedDict[tuple[str, str], Heard] = OrderedDict()
+        self._judged: set[tuple[str, str]] = set()
+
+    def take(self, batch: Batch) -> Iterator[Verdict]:
+        key, csi = (batch.mac, batch.receiver), batch.csi
+        heard = self._senders.pop(key, None) or Heard(*key)
+        heard.skew = self.skews.get(batch.mac)
+        csi, heard.held = np.concatenate([*heard.held, csi]), []
+        while self._window and heard.packets + len(csi) >= self._window:
+            heard.time_s, count = batch.time_s, self._window - heard.packets
+            heard.absorb(self._model, csi[:count])
+            yield judge(self._model, heard)
+            heard, csi = Heard(*key, skew=heard.skew), csi[count:]
+            self._judged.add(key)
+        if count := len(csi) // WINDOW * WINDOW:
+            heard.absorb(self._model, csi[:count])
+        heard.held, heard.time_s = [csi[count:].copy()], batch.time_s
+        self._senders[key] = heard
+        if len(self._senders) > MOST_SENDERS:
+            yield from self._ended(*self._senders.popitem(last=False))
+
+    def _ended(self, key: tuple[str, str], heard: Heard) -> Iterator[Verdict]:
+        heard.skew = self.skews.get(heard.mac)
+        heard.absorb(self._model, heard.held[0])
+        # The few packets after a sender's last full window are no news.
+        if heard.packets >= WINDOW or key not in self._judged:
+            yield judge(self._model, heard)
+        self._judged.discard(key)
+
+    def finish(self, beacons_only: Iterable[Skew] = ()) -> Iterator[Verdict]:
+        """Judges what is left, and those of `beacons_only` that sent no CSI."""
+        senders, self._senders = self._senders, OrderedDict()
+        for key in sorted(senders):
+            yield from self._ended(key, senders[key])
+        macs = {mac for mac, _ in senders}
+        for skew in beacons_only:
+            if skew.bssid not in macs:
+                yield judge(self._model, Heard(skew.bssid, skew=skew))
+
+
+def identify(
+    model: WifiModel,
+    path: str | Path,
+    nexmon: Nexmon | None = None,
+    window: int | None = None,
+    skews: Iterable[Skew] = (),
+) -> Iterator[Verdict]:
+    """`skews` are from beacons that were captured beside this file."""
+    capture, identifier = Capture(path, nexmon), Identifier(model, window, skews)
+
+    def verdicts() -> Iterator[Verdict]:
+        has_csi = False
+        for batch in capture.batches():
+            has_csi = True
+            yield from identifier.take(batch)
+        if not (own := skews_of(capture.beacons)) and not has_csi:
+            raise capture.lacks("Nexmon CSI or beacons")
+        identifier.skews |= {skew.bssid: skew for skew in own}
+        yield from identifier.finish(own)
+
+    return (verdict.about(file=str(path)) for verdict in verdicts())
+
+
+def check_enrolment(model: WifiModel, name: str, evidence: Sequence[Evidence]) -> None:
+    """Raises if adding these captures would blend another radio into an enrolled device."""
+    for claim, device in enumerate(model.devices):
+        for one in evidence if device.name == name else []:
+            for receiver in one.csi or [None]:
+                heard = Heard(one.mac, receiver, skew=one.skew)
+                if receiver:
+                    heard.absorb(model, one.csi[receiver])
+                if decided(model, heard, fit_of(model, heard), claim)[0] == COUNTERFEIT:
+                    raise InputError(
+                        f"{one.file} is unlike what is enrolled as {name}; if the device has "
+                        "changed, enrol it with --replace"
+                    )

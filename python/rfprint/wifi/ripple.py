@@ -1,0 +1,136 @@
+"""The default method. A room's echoes arrive within a few hundred nanoseconds, so they make CSI
+vary only slowly across the subcarriers. What a slow curve leaves over is the radio's own ripple.
+
+The fit is of the complex CSI, because the logarithm of a deep fade is anything but smooth.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from rfprint.packing import packable
+from rfprint.wifi.method import WINDOW, Likeness, Visit, cosines
+from rfprint.wifi.nexmon import SUBCARRIERS
+
+DELAY_SAMPLES, SHAPES = 11, 24  # of 50 ns, either side of the mean delay; and the shapes they allow
+SHRINKAGE = 0.4
+NOISIEST = 0.1  # of a packet's power that may be left over; noise alone leaves half
+_ADJACENT = np.diff(SUBCARRIERS) == 1
+_COUNT = len(SUBCARRIERS)
+
+
+@cache
+def _slow_shapes() -> np.ndarray:
+    """Slepian's sequences, for these subcarriers."""
+    apart = np.subtract.outer(SUBCARRIERS, SUBCARRIERS)
+    return np.linalg.eigh(np.sinc(apart * 2 * DELAY_SAMPLES / 64))[1][:, -SHAPES:]
+
+
+def _power(values: np.ndarray) -> np.ndarray:
+    return values.real**2 + values.imag**2
+
+
+def _ratio(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A ripple's real parts, and then its imaginary parts."""
+    ripple = sums * (1 / (weights.real + 1e-30))
+    return np.concatenate([ripple.real, ripple.imag], axis=-1)
+
+
+def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each packet and subcarrier, the ripple times its weight, and that weight. Faded
+    subcarriers and noisy packets weigh little, and those that are only noise are left out."""
+    seen = csi * (1 / response).astype("c8")
+    seen /= np.sqrt(_power(seen).mean(axis=1, keepdims=True)) + 1e-20
+    turn = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ _ADJACENT.astype("c8"))
+    angles = np.outer(turn, SUBCARRIERS.astype("f4"))
+    seen *= np.cos(angles) - 1j * np.sin(angles)
+    shapes = _slow_shapes().astype("c8")
+    channel = seen @ shapes @ shapes.T
+    seen -= channel
+    left, strength = _power(seen).mean(axis=1), _power(channel)
+    good = (left < NOISIEST) & (strength.mean(axis=1) > 0.5)
+    trust = 1 / (left[good, None] + 1e-6)
+    return trust * (channel.conj() * seen)[good], trust * (strength[good] + 0.05)
+
+
+def _usual_response(visits: Sequence[Visit]) -> np.ndarray:
+    """What all the devices have in common, which is mostly the receiver's filters."""
+
+    def typical(csi: np.ndarray) -> np.ndarray:
+        level, steps = np.log(np.abs(csi) + 1), csi[:, 1:] * csi[:, :-1].conj()
+        turns = np.angle(steps * steps.sum(axis=1, keepdims=True).conj())
+        level -= level.mean(axis=1, keepdims=True)
+        return np.r_[np.median(level, axis=0), np.median(turns, axis=0)]
+
+    middle = np.median([typical(visit.csi[:300]) for visit in visits], axis=0)
+    response = np.exp(middle[:_COUNT] + 1j * np.r_[0, np.cumsum(middle[_COUNT:])])
+    labels = np.array([visit.label for visit in visits])
+    for _ in range(2):
+        terms = (_terms(visit.csi[:300], response) for visit in visits)
+        ripples = np.array([a.sum(axis=0) / (b.sum(axis=0) + 1e-9) for a, b in terms])
+        response *= 1 + np.mean([ripples[labels == k].mean(axis=0) for k in set(labels)], axis=0)
+    # The mean of a few devices holds much of each one's ripple, and the mean of one holds it all.
+    # So a share of what is neither slow nor the notch at the carrier is given back.
+    notch = 1.0 / SUBCARRIERS[:, None] ** np.arange(1, 7)
+    shapes = np.c_[_slow_shapes(), notch]
+    smooth = shapes @ np.linalg.lstsq(shapes, response, rcond=None)[0]
+    return response + (smooth - response) / len(set(labels))
+
+
+@packable
+@dataclass
+class Ripple:
+    """A summary holds the sums of `_terms`, over the even packets and over the odd."""
+
+    response: np.ndarray
+    whitening: np.ndarray  # of how a device's ripple varies from window to window
+
+    @classmethod
+    def fit(cls, visits: Sequence[Visit]) -> "Ripple":
+        response, size = _usual_response(visits), 2 * _COUNT
+        scatters = [1e-9 * np.eye(size)]
+        for label in sorted({visit.label for visit in visits}):
+            windows = []
+            for visit in (one for one in visits if one.label == label):
+                sums, weights = (
+                    one[: len(one) // WINDOW * WINDOW].reshape(-1, WINDOW, _COUNT).sum(axis=1)
+                    for one in _terms(visit.csi, response)
+                )
+                windows += list(_ratio(sums, weights))
+            if len(windows) > 1:
+                scatter = np.cov(windows, rowvar=False)
+                scatters.append(scatter / (scatter.trace() + 1e-30))
+        shared = sum(scatters) / np.trace(sum(scatters)) * size
+        root = np.linalg.cholesky((1 - SHRINKAGE) * shared + SHRINKAGE * np.eye(size))
+        return cls(response, np.linalg.inv(root).T)
+
+    def summary(self, csi: np.ndarray, skew_ppm: float | None) -> tuple[np.ndarray, int]:
+        terms = _terms(csi, self.response)
+        halves = [[one[half::2].sum(axis=0, dtype=complex) for half in (0, 1)] for one in terms]
+        return np.array(halves), len(terms[0])
+
+    def fingerprint(self, summary: np.ndarray) -> np.ndarray:
+        return _ratio(*summary.sum(axis=1))
+
+    def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
+        """Faded subcarriers count for less. Noise lowers a cosine; the two halves share the ripple
+        and not the noise, which says by how much at most."""
+        strength = np.tile(summary[1].real.sum(axis=0), 2)
+        whitening = np.sqrt(np.minimum(strength / strength.mean(), 1))[:, None] * self.whitening
+        seen = cosines(self.fingerprint(summary) @ whitening, fingerprints @ whitening)
+        even, odd = _ratio(*summary) @ whitening
+        agreement = max(float(cosines(even, odd[None])[0]) - 0.1, 0)
+        share = 2 * agreement / (1 + agreement)
+        return Likeness(seen, seen / share**0.5 if share > 0.3 else np.ones(len(seen)))
+
+    def foreign(self, csi: np.ndarray, fingerprint: np.ndarray) -> int:
+        """Each packet's ripple holds about 1 times its own device's, give or take its noise."""
+        ripples = _ratio(*_terms(csi, self.response)) @ self.whitening.astype("f4")
+        fingerprint = fingerprint @ self.whitening
+        size = fingerprint @ fingerprint
+        held = ripples @ fingerprint / (size + 1e-30)
+        rest = (ripples**2).sum(axis=1) - held**2 * size
+        doubt = np.sqrt(np.maximum(rest, 0) / (_COUNT - SHAPES) / 2 / (size + 1e-30))
+        return int(np.sum(held < np.minimum(0.35, 1 - 3 * doubt)))

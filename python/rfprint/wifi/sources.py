@@ -1,0 +1,105 @@
+"""Where CSI and beacons come from: a capture, or Nexmon's live UDP stream."""
+
+import logging
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rfprint.errors import InputError
+from rfprint.wifi.beacons import LINKS, Beacons
+from rfprint.wifi.capture import packets_in
+from rfprint.wifi.nexmon import Batch, Collector, Nexmon, payload_of
+
+log = logging.getLogger(__name__)
+
+BATCH, LATEST_S = 2048, 0.1
+_SO_RXQ_OVFL = 40  # Linux then says how many datagrams it has had to drop
+_LINK_NAMES = {0: "loopback", 1: "Ethernet", 101: "IP", 113: "Linux cooked", 276: "Linux cooked"}
+_LINK_NAMES |= dict.fromkeys(LINKS, "802.11") | dict.fromkeys((187, 201, 251, 256), "Bluetooth")
+_LINK_NAMES |= dict.fromkeys((195, 215, 230), "802.15.4") | dict.fromkeys((189, 220, 249), "USB")
+
+
+class Capture:
+    """`beacons` fills as `batches` is read."""
+
+    def __init__(self, path: str | Path, nexmon: Nexmon | None = None) -> None:
+        self.name, self._path = str(path), path
+        self.beacons, self._collector = Beacons(), Collector(nexmon or Nexmon())
+        self._others: Counter[int] = Counter()
+        self._csi_packets = 0
+
+    def batches(self, unpack: bool = True) -> Iterator[Batch]:
+        collector, due_s = self._collector, 0.0
+        for packet in packets_in(self._path):
+            if (payload := payload_of(packet)) is None:
+                self._others[packet.link] += 1
+                if packet.link in LINKS:
+                    self.beacons.add(packet)
+                continue
+            self._csi_packets += 1
+            if unpack:
+                collector.add(payload, packet.time_s)
+                if collector.waiting >= BATCH or (self._path == "-" and time.monotonic() > due_s):
+                    yield from collector.batches()
+                    due_s = time.monotonic() + LATEST_S
+        yield from collector.batches()
+        if collector.refused and not collector.taken:
+            raise InputError(f"{self.name}: {collector.why_refused}")
+        if collector.refused:
+            log.warning("%s: left out %d: %s", self.name, collector.refused, collector.why_refused)
+
+    def lacks(self, wanted: str) -> InputError:
+        parts = [f"{self._csi_packets} Nexmon CSI packets"] if self._csi_packets else []
+        parts += [
+            f"{count} other {_LINK_NAMES.get(link, f'link type {link}')} packets"
+            for link, count in self._others.most_common(3)
+        ]
+        return InputError(f"{self.name} has no {wanted}: it holds {', '.join(parts) or 'nothing'}")
+
+
+class Stream:
+    """Anyone who can send to the port can forge CSI, so it listens on this machine only."""
+
+    def __init__(self, port: int, nexmon: Nexmon | None = None) -> None:
+        self._collector, self._overflowed = Collector(nexmon or Nexmon()), 0
+        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 24)
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_RXQ_OVFL, 1)
+        self._socket.settimeout(LATEST_S)
+        try:
+            self._socket.bind(("127.0.0.1", port))
+        except (OSError, OverflowError) as error:
+            self._socket.close()
+            raise InputError(f"cannot listen on UDP port {port}: {error}") from error
+        self.port = self._socket.getsockname()[1]
+
+    @property
+    def dropped(self) -> int:
+        return self._overflowed + self._collector.refused
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def receive(self) -> list[Batch]:
+        """What arrives within a tenth of a second or two."""
+        collector, until_s, before = self._collector, time.monotonic() + LATEST_S, self.dropped
+        while collector.waiting < BATCH and time.monotonic() < until_s:
+            try:
+                payload, notes, _, _ = self._socket.recvmsg(2048, 64)
+            except TimeoutError:
+                break
+            collector.add(payload, time.time())
+            if notes:
+                self._overflowed = int.from_bytes(notes[0][2], sys.byteorder)
+        batches = list(collector.batches())
+        if self.dropped.bit_length() > before.bit_length():
+            why = collector.why_refused or "they came too fast"
+            log.warning("dropped %d packets so far: %s", self.dropped, why)
+        return batches
+
+    def batches(self, stopping: Callable[[], bool] = lambda: False) -> Iterator[Batch]:
+        while not stopping():
+            yield from self.receive()
