@@ -30,7 +30,7 @@ public:
     Collecting(double sample_rate, bool magnitude, bool all)
         : receiver(sample_rate, magnitude ? Projection::magnitude : Projection::coherent,
                    !all && Collector::can_skip_slots,
-                   [this, all](const Read& read) { d_collector.add(read, all); })
+                   [this, all](const Read& read) { add(read, all); })
     {
     }
 
@@ -47,8 +47,26 @@ public:
     }
 
     Receiver receiver;
+    int64_t origin = 0; ///< of the first sample pushed, in a longer recording
+    std::pair<int64_t, int64_t> kept{0,
+                                     INT64_MAX}; ///< where a window must start, in that recording
 
 private:
+    void add(const Read& read, bool all)
+    {
+        const int64_t start = origin + std::max<int64_t>(read.exchange.start_offset, 0);
+        if (start < kept.first || start >= kept.second)
+            return;
+        if (origin == 0)
+            return d_collector.add(read, all);
+        Read later = read;
+        later.exchange.start_offset += origin;
+        for (double* time :
+             {&later.exchange.command_start_s, &later.exchange.command_end_s, &later.reply.time_s})
+            *time += origin / read.exchange.sample_rate;
+        d_collector.add(later, all);
+    }
+
     Collector d_collector;
 };
 
@@ -85,6 +103,8 @@ void bind_receiver(py::module_& module, const char* name, const char* doc)
         .def(py::init<double, bool, bool>(), py::arg("sample_rate"), py::arg("magnitude") = false,
              py::arg("all") = false)
         .def("push", &Bound::push, py::arg("samples"))
+        .def_readwrite("origin", &Bound::origin)
+        .def_readwrite("kept", &Bound::kept)
         .def("flush", &Bound::flush)
         .def("set_frequency", [](Bound& self, double hz) { self.receiver.set_frequency(hz); })
         .def_property_readonly("commands",

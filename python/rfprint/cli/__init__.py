@@ -10,10 +10,12 @@ from importlib import import_module
 from typing import Any
 
 from rfprint.errors import InputError
+from rfprint.positioner.protocol import PositionerError
 
 COMMANDS = {
     "demo": "enrol simulated tags, then tell them from clones",
     "decode": "read the Gen2 traffic in a recording",
+    "features": "measure every EPC reply in recordings, as CSV",
     "enroll": "add recordings of genuine tags to a store",
     "verify": "say whether the tags in recordings are genuine",
     "tags": "list, show, remove and export a store's tags, and read its audit log",
@@ -77,6 +79,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except (InputError, OSError) as error:
         print(f"rfprint: {error}", file=sys.stderr)
+        return 2
+    except PositionerError as error:
+        print(f"rfprint: the positioner failed: {error}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("rfprint: there is not enough memory for this input", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -1,17 +1,20 @@
 import argparse
+import json
 import sys
 
 from rfprint.cli import options
 from rfprint.cli.output import ProgressBar, Record, Table, say
-from rfprint.tags.decode import Decoding
+from rfprint.tags import batch
+from rfprint.tags.decode import events_in
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recording", help="SigMF, raw samples, .mat, .npy or .wav")
+    options.add_recordings(parser)
     parser.add_argument("--all", action="store_true", help="trace every command, reply and failure")
     parser.add_argument(
         "--magnitude", action="store_true", help="demodulate the envelope, as the paper does"
     )
+    options.add_workers(parser)
     options.add_json(parser)
     options.add_sample_options(parser)
 
@@ -34,17 +37,26 @@ def _row(event: Record) -> Record:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recording = options.opener(arguments)(arguments.recording)
-    with ProgressBar("Decoding", len(recording)) as progress:
-        decoding = Decoding(recording, arguments.magnitude, progress)
-        if arguments.json:
-            for lines in decoding.json_lines(arguments.all):
-                sys.stdout.write(lines.decode())
-        else:
-            table = Table(
-                False, time_s=10, what=11, content=26, snr_db=6, blf_hz=6, rssi_db=7, phase_rad=9
-            )
-            table.add_all(map(_row, decoding.events(arguments.all)))
-    if not decoding.epcs:
-        say(f"{recording.name}: no EPC was read ({decoding.why_no_epc()})")
+    paths = options.recordings(arguments)
+    parts = batch.pieces(paths, options.opener(arguments), batch.DECODED_S)
+    total, are_named = (
+        sum(len(piece.samples) for piece in parts),
+        len(paths) > 1 or paths != arguments.recordings,
+    )
+    columns = {"recording": max(map(len, paths))} if are_named else {}
+    columns |= {"time_s": 10, "what": 11, "content": 26, "snr_db": 6, "blf_hz": 6, "rssi_db": 7}
+    table = Table(False, **columns, phase_rad=9)
+    with (
+        options.workers(arguments, total < 5e8) as workers,
+        ProgressBar("Decoding", total) as progress,
+    ):
+        for piece, lines in batch.decode(workers, parts, arguments.magnitude, arguments.all, say):
+            if not arguments.json:
+                table.add_all(_row(event) | {"recording": piece.name} for event in events_in(lines))
+            elif are_named:
+                end = f',"recording":{json.dumps(piece.name)}}}\n'.encode()
+                sys.stdout.buffer.write(lines.replace(b"}\n", end))
+            else:
+                sys.stdout.buffer.write(lines)
+            progress(len(piece.samples))
     return 0

@@ -2,7 +2,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from rfprint.cli import options
+from rfprint.cli import evaluation, options
 from rfprint.cli.output import Table, say
 from rfprint.errors import InputError
 from rfprint.tags.store import Store
@@ -12,13 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", nargs="?", type=Path, help="of labelled recordings (default: the simulated bench)"
     )
-    parser.add_argument(
-        "--report",
-        type=Path,
-        default=Path("report.html"),
-        metavar="HTML",
-        help="default %(default)s",
-    )
+    evaluation.add_options(parser, "report.html")
     parser.add_argument(
         "--store", help="keep the learned threshold and SNR maps here, for the station"
     )
@@ -26,14 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--vgg-weights", metavar="FILE", help="start VGG16 from these ImageNet weights"
     )
-    parser.add_argument(
-        "--jobs",
-        type=options.ranged(int, 1, 1024),
-        default=-1,
-        help="processes (default: every core)",
-    )
     options.add_false_accept(parser)
-    options.add_json(parser)
     options.add_sample_options(parser)
     bench = parser.add_argument_group("the simulated bench")
     bench.add_argument("--types", type=options.ranged(int, 1, 7), default=7, help="default 7")
@@ -44,13 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_before_the_long_part(arguments: argparse.Namespace) -> None:
-    report = arguments.report
-    if not report.parent.is_dir() or (
-        report.exists() and report.suffix.lower() not in (".html", ".htm")
-    ):
-        raise InputError(
-            f"cannot write the report to {report}: name an .html file in a folder that exists"
-        )
+    evaluation.check_report(arguments.report)
     if arguments.store:
         Store(arguments.store, create=True).close()
     if (arguments.vgg or arguments.vgg_weights) and not find_spec("torch"):
@@ -64,29 +45,27 @@ def _check_before_the_long_part(arguments: argparse.Namespace) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from joblib import Parallel
-
     from rfprint.study.folder import read_folder
     from rfprint.study.run import run_study
     from rfprint.study.simulated import simulate
     from rfprint.study.write_up import write_up
 
     _check_before_the_long_part(arguments)
-    with Parallel(arguments.jobs) as parallel:
+    with options.workers(arguments) as workers:
         if arguments.folder:
             say(f"Reading {arguments.folder}")
-            material = read_folder(parallel, arguments.folder, options.opener(arguments))
+            material = read_folder(workers, arguments.folder, options.opener(arguments))
         else:
             say(
                 f"Simulating {arguments.types} types of {arguments.tags} tags; the whole "
                 "study takes some minutes"
             )
-            material = simulate(parallel, arguments.seed, arguments.types, arguments.tags)
+            material = simulate(workers, arguments.seed, arguments.types, arguments.tags)
         vgg = arguments.vgg or bool(arguments.vgg_weights)
         results = run_study(
-            parallel, material, arguments.false_accept, vgg, arguments.vgg_weights, say
+            workers, material, arguments.false_accept, vgg, arguments.vgg_weights, say
         )
-    write_up(results).save(arguments.report)
+        write_up(results).save(arguments.report)
     if arguments.json:
         Table(True).add_all(results.records())
     else:

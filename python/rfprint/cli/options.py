@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rfprint.errors import InputError
-from rfprint.recording import RAW_FORMATS, Opener
+from rfprint.labelled import visible_files
+from rfprint.recording import RAW_FORMATS, Opener, is_recording
 
 if TYPE_CHECKING:
     from rfprint.workers import Workers
@@ -64,6 +65,25 @@ def add_sample_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_recordings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "recordings",
+        nargs="+",
+        metavar="recording",
+        help="SigMF, raw samples, .mat, .npy or .wav; or a folder of them",
+    )
+
+
+def recordings(arguments: argparse.Namespace) -> list[str]:
+    names = []
+    for name in arguments.recordings:
+        inside = list(filter(is_recording, visible_files(Path(name))))
+        if Path(name).is_dir() and not inside:
+            raise InputError(f"{name} is a folder with no recordings in it")
+        names += list(map(str, inside)) or [name]
+    return names
+
+
 def opener(arguments: argparse.Namespace) -> Opener:
     return Opener(arguments.rate, arguments.format, arguments.channel)
 
@@ -97,9 +117,12 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def workers(arguments: argparse.Namespace) -> "Workers":
+def workers(arguments: argparse.Namespace, is_quick: bool = False) -> "Workers":
+    """Work that takes about a second is done before other processes could start."""
     from rfprint.workers import Workers, checkpoint_folder
 
+    if is_quick and not (arguments.jobs or arguments.scheduler):
+        return Workers(1)
     return Workers(arguments.jobs, arguments.scheduler, checkpoint_folder())
 
 

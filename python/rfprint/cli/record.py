@@ -6,7 +6,6 @@ from rfprint.cli import live, options
 from rfprint.cli.output import Table
 from rfprint.errors import InputError
 from rfprint.positioner.client import Client
-from rfprint.positioner.protocol import PositionerError
 from rfprint.station.flowgraph import RadioFlowgraph
 
 
@@ -36,10 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         setup = live.set_up(arguments, cleanup)
         distance_m = arguments.distance
         if setup.positioner and distance_m is not None:
-            try:
-                distance_m = Client(setup.positioner, arguments.move_timeout).move_to(distance_m)
-            except PositionerError as error:
-                raise InputError(f"the positioner failed: {error}") from error
+            distance_m = Client(setup.positioner, arguments.move_timeout).move_to(distance_m)
         labels = {key: getattr(arguments, key) for key in ("tag", "product", "placement")}
         labels |= {
             "distance_m": distance_m,

@@ -10,7 +10,6 @@ from rfprint.cli.output import Table, say
 from rfprint.errors import InputError
 from rfprint.files import replacing
 from rfprint.positioner.client import Client
-from rfprint.positioner.protocol import PositionerError
 from rfprint.station.flowgraph import Probe
 from rfprint.tags.search import UNREAD_DB, Plan, SnrMap, grid
 from rfprint.tags.store import Store
@@ -75,10 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
                     sys.stdin.readline()
                 row = []
                 for distance_m in distances_m.tolist():
-                    try:
-                        client.move_to(distance_m)
-                    except PositionerError as error:
-                        raise InputError(f"the positioner failed: {error}") from error
+                    client.move_to(distance_m)
                     found = probe.measure(0.05 if arguments.sim else 0.2)
                     row.append(found.median_snr_db or UNREAD_DB)
                     if arguments.json:

@@ -3,10 +3,9 @@ import csv
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rfprint.cli import options
-from rfprint.cli.output import Record, Table, say
+from rfprint.cli.output import Record, Table, as_text, say
 from rfprint.errors import InputError
 from rfprint.files import replacing
 from rfprint.tags.evidence import TRAITS
@@ -50,15 +49,6 @@ def _placements(store: Store, tag: Tag) -> Iterator[Record]:
         yield {"name": tag.name, "epc": tag.epc, "product": tag.product, **placement}
 
 
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        else value
-    )
-
-
 def _export(store: Store, path: Path) -> None:
     if path.exists() and path.suffix.lower() != ".csv":
         raise InputError(f"{path} exists and is not a CSV file; choose another name")
@@ -81,7 +71,7 @@ def _export(store: Store, path: Path) -> None:
         writer.writerow(columns)
         for tag in store.tags():
             writer.writerows(
-                [_as_text(row[key]) for key in columns] for row in _placements(store, tag)
+                [as_text(row[key]) for key in columns] for row in _placements(store, tag)
             )
         text.detach()
 

@@ -4,7 +4,7 @@ import logging
 import mmap
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +98,15 @@ class Recording:
                     run.offset + start * size, min(step, run.length - start) * size
                 )
                 yield from self.sample_type.convert(buffer, self.channel)
+
+    def part(self, start: int, stop: int) -> "Recording":
+        captures = []
+        for run in self.captures:
+            if kept := range(run.length)[max(start, 0) : max(stop, 0)]:
+                offset = run.offset + kept.start * self.sample_type.frame_bytes
+                captures.append(replace(run, offset=offset, length=len(kept)))
+            start, stop = start - run.length, stop - run.length
+        return replace(self, captures=captures)
 
     def read(self) -> np.ndarray:
         return np.concatenate(list(self.chunks()))

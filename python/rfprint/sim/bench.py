@@ -9,9 +9,10 @@ import numpy as np
 from rfprint import _core
 from rfprint.sim import room
 from rfprint.sim.chips import Chip, Factory, Variation
+from rfprint.tags.search import REFERENCE_AMPLITUDE
 
 SAMPLE_RATE = 2e6
-AMPLITUDE = 0.5  # the reader's default, at which the next three figures hold
+AMPLITUDE = REFERENCE_AMPLITUDE  # the reader's default, at which the next three figures hold
 LEAK = 0.25  # of the receiver's full scale
 STATE_DIFFERENCE = 0.04  # of the leak, for a typical tag in free space at the reference distance
 SNR_DB = 26.0  # Eb/N0 of that tag with FM0 at 40 kHz

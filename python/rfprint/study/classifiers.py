@@ -2,6 +2,7 @@
 alone."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,18 +32,16 @@ def standardised(train: Sequence[Sample], test: Sequence[Sample]) -> tuple[np.nd
     return (known - centre) / spread, (new - centre) / spread
 
 
-def one_method(classifier: str, count: int) -> Methods:
-    def answer(
-        train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]
-    ) -> dict[str, np.ndarray]:
-        known, new = (rows[:, SETS[count]] for rows in standardised(train, test))
-        return {
-            f"{count} features, {classifier}": CLASSIFIERS[classifier]()
-            .fit(known, labels)
-            .predict(new)
-        }
+def _answered(
+    classifier: str, count: int, train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample]
+) -> dict[str, np.ndarray]:
+    known, new = (rows[:, SETS[count]] for rows in standardised(train, test))
+    answers = CLASSIFIERS[classifier]().fit(known, labels).predict(new)
+    return {f"{count} features, {classifier}": answers}
 
-    return answer
+
+def one_method(classifier: str, count: int) -> Methods:
+    return partial(_answered, classifier, count)
 
 
 def every_method(

@@ -5,6 +5,7 @@ from statistics import median
 
 import numpy as np
 
+from rfprint.packing import packable
 from rfprint.recording import Recording
 from rfprint.tags.decode import Decoding
 from rfprint.tags.evidence import Evidence, Link, Placement
@@ -16,6 +17,7 @@ WAVEFORM_POINTS = 1280
 MOST_READS = 12  # of each placement, for the forest
 
 
+@packable
 @dataclass(frozen=True)
 class Sample:
     """The paper's unit: one EPC reply. The SNRs are the position's."""
@@ -45,6 +47,7 @@ class Sample:
         return cls(snr_db, paper_snr_db, paper_features(reads[0]), waveform.astype(np.float16))
 
 
+@packable
 @dataclass
 class Visit:
     """One placement of a tag, at each distance where it was recorded."""
@@ -85,6 +88,7 @@ class Survey:
         return len(self.distances_m) >= 3
 
 
+@packable
 @dataclass(frozen=True)
 class Observation:
     """One placement at one distance, as our verifier and the forest each see it."""
@@ -108,6 +112,7 @@ class Observation:
         )
 
 
+@packable
 @dataclass(frozen=True)
 class Challenge:
     """Genuine tags to enrol, and later placements that each claim to be one of them."""

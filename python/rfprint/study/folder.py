@@ -1,19 +1,16 @@
 """The study's material from a folder of labelled recordings."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from rfprint.errors import InputError
-from rfprint.recording import Recording, is_recording
+from rfprint.recording import Opener, is_recording
 from rfprint.study.data import Challenge, Material, Observation, Survey, Visit
 from rfprint.tags.population import FEWEST_TAGS
-
-Opener = Callable[[Path], Recording]
+from rfprint.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -87,9 +84,10 @@ def _challenges(by_tag: dict[str, list[Observation]]) -> list[Challenge]:
     return challenges
 
 
-def read_folder(parallel: Parallel, folder: Path, opener: Opener) -> Material:
+def read_folder(workers: Workers, folder: Path, opener: Opener) -> Material:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
+    folder = folder.absolute()
     entries = [
         _entry(folder, path, opener) for path in sorted(folder.rglob("*")) if is_recording(path)
     ]
@@ -111,7 +109,7 @@ def read_folder(parallel: Parallel, folder: Path, opener: Opener) -> Material:
             distances = []
         return Survey(
             np.array(distances or [0.0]),
-            parallel(delayed(_visit)(one, distances, opener) for one in placements),
+            workers.map(_visit, [(one, distances, opener) for one in placements]),
             power_db,
         )
 
@@ -119,7 +117,7 @@ def read_folder(parallel: Parallel, folder: Path, opener: Opener) -> Material:
     placements = list(by_power[main].values())
     by_type: dict[str, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
     for placement, seen in zip(
-        placements, parallel(delayed(_observation)(one, opener) for one in placements)
+        placements, workers.map(_observation, [(one, opener) for one in placements])
     ):
         by_type[placement[0].type][placement[0].tag].append(seen)
     challenges = [challenge for by_tag in by_type.values() for challenge in _challenges(by_tag)]

@@ -48,19 +48,10 @@ def walk(arm: Arm, visit: Visit, number: int, snr_map: SnrMap | None, threshold_
     """`number` seeds the visit's random choices, so that they are the same in every fold."""
     rng, snr_db = np.random.default_rng(number), arm.snr_db(visit)
     readable = np.flatnonzero([sample is not None for sample in visit.samples[arm.projection]])
-    direction, readings = int(rng.choice((-1, 1))), dict[int, float]()
-    while snr_map and max(readings.values(), default=-np.inf) < threshold_db:
-        if arm.search == "paper":
-            index = snr_map.paper_step(readings, direction)
-        else:
-            index = (
-                snr_map.guided_step(readings, threshold_db)
-                if len(readings) <= Policy().most_moves
-                else None
-            )
-        if index is None:
-            break
-        readings[index] = snr_db[index]
+    direction = int(rng.choice((-1, 1)))
+    # The paper's search stops only at the end of the rail.
+    limits = (len(snr_db), direction) if arm.search == "paper" else (Policy().most_moves, None)
+    readings = snr_map.search(snr_db.__getitem__, threshold_db, *limits) if snr_map else {}
     tried = [index for index in readings if index in readable]
     gave_up = snr_map is not None and max(readings.values()) < threshold_db
     if tried or not len(readable):

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from rfprint.report.statistics import Rate
 from rfprint.study.classifiers import Methods, one_method
 from rfprint.study.data import Sample, Survey
 from rfprint.study.moves import Arm, walk
 from rfprint.tags.search import SnrMap
+from rfprint.workers import Workers
 
 FOLDS = 5
 FEWEST_IN_CLASS = 4
@@ -158,28 +158,28 @@ def learn(protocol: Protocol, arm: Arm, held_out: int = -1) -> tuple[SnrMap | No
 class Trial:
     """A protocol under one arm, with every fold's positions chosen."""
 
-    def __init__(self, protocol: Protocol, arm: Arm) -> None:
-        self.protocol, self.arm = protocol, arm
-        learned = [learn(protocol, arm, fold) for fold in range(FOLDS)]
+    def __init__(self, workers: Workers, protocol: Protocol, arm: Arm) -> None:
+        self._workers, self.protocol, self.arm = workers, protocol, arm
+        learned = workers.map(learn, [(protocol, arm, fold) for fold in range(FOLDS)])
         self.thresholds_db = [threshold for _, threshold in learned]
         self._folds = [
             _filled(protocol, _samples(protocol, arm, *plan), fold)
             for fold, plan in enumerate(learned)
         ]
 
-    def outcomes(self, parallel: Parallel, methods: Methods, every: int = 1) -> Outcomes:
+    def outcomes(self, methods: Methods, every: int = 1) -> Outcomes:
         """`every` thins the tasks out, for a slow method."""
         jobs = [splits[::every][half::2] for splits in self._folds for half in (0, 1)]
         total: Outcomes = defaultdict(Counter)
-        for part in parallel(delayed(_outcomes)(methods, job) for job in jobs):
+        for part in self._workers.map(_outcomes, [(methods, job) for job in jobs]):
             for method, counts in part.items():
-                total[method] += counts
+                total[method].update(counts)
         return total
 
-    def accuracies(self, parallel: Parallel, methods: Methods, every: int = 1) -> dict[str, Rate]:
+    def accuracies(self, methods: Methods, every: int = 1) -> dict[str, Rate]:
         # Tasks share visits, so only distinct visits count as trials.
         trials = len({number for task in self.protocol.tasks[::every] for number in task})
         return {
             method: Rate(accuracy(counts), trials)
-            for method, counts in self.outcomes(parallel, methods, every).items()
+            for method, counts in self.outcomes(methods, every).items()
         }

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from rfprint.errors import InputError
 from rfprint.report.statistics import Rate
@@ -18,6 +17,7 @@ from rfprint.study.protocols import FOLDS, Protocol, Trial, across_types, learn,
 from rfprint.study.selection import relieff
 from rfprint.study.verification import Judged, judge
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, Plan
+from rfprint.workers import Workers
 
 VGG_TASKS = 7
 COHERENT_ONLY = Arm("coherent projection", OURS.projection, None)
@@ -120,7 +120,7 @@ def _feature_weights(protocol: Protocol) -> np.ndarray:
 
 
 def run_study(
-    parallel: Parallel,
+    workers: Workers,
     material: Material,
     false_accept: float = 0.01,
     vgg: bool = False,
@@ -139,7 +139,7 @@ def run_study(
     for placed, challenges in material.challenges.items():
         announce(f"Verifying, {placed}")
         results.verification[placed] = Judged.joined(
-            parallel(delayed(judge)(one, false_accept) for one in challenges)
+            workers.map(judge, [(one, false_accept) for one in challenges])
         )
 
     arms = (UNCONTROLLED, PAPER, OURS) if survey.movable else (UNCONTROLLED, COHERENT_ONLY)
@@ -147,16 +147,13 @@ def run_study(
         results.accuracy[protocol.name] = {}
         for arm in arms:
             announce(f"{protocol.name}, {arm.name}")
-            trial = Trial(protocol, arm)
-            rates = results.accuracy[protocol.name][arm.name] = trial.accuracies(
-                parallel, every_method
-            )
+            trial = Trial(workers, protocol, arm)
+            rates = results.accuracy[protocol.name][arm.name] = trial.accuracies(every_method)
             results.thresholds_db[protocol.name, arm.name] = trial.thresholds_db
             if vgg:
                 from rfprint.study.vgg import vgg_method
 
                 rates |= trial.accuracies(
-                    parallel,
                     partial(vgg_method, weights=vgg_weights),
                     max(1, len(protocol.tasks) // VGG_TASKS),
                 )
@@ -164,15 +161,15 @@ def run_study(
         results.weights = _feature_weights(protocols[-1])
     if (types := across_types(survey, all_at_once=True)).tasks:
         results.type_confusion = sum(
-            Trial(types, arms[-1]).outcomes(parallel, one_method("forest", 104)).values(), Counter()
+            Trial(workers, types, arms[-1]).outcomes(one_method("forest", 104)).values(), Counter()
         )
 
     for place, disturbed in material.copper.items():
         announce(f"Copper sheet at {place}")
         if (protocol := across_types(disturbed)).tasks:
             results.copper[place] = {
-                arm.name: Trial(protocol, arm)
-                .accuracies(parallel, one_method("SVM", 104))
+                arm.name: Trial(workers, protocol, arm)
+                .accuracies(one_method("SVM", 104))
                 .popitem()[1]
                 for arm in arms
             }

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from joblib import Parallel, delayed
-
 from rfprint.recording import Recording
 from rfprint.sim.bench import AMPLITUDE, Bench
 from rfprint.sim.chips import Chip, Variation
@@ -11,6 +9,7 @@ from rfprint.sim.visits import observe, place_anywhere
 from rfprint.study.data import Challenge, Material, Observation, Survey, Visit
 from rfprint.tags.inspection import Policy
 from rfprint.tags.search import UNREAD_DB, SnrMap, grid
+from rfprint.workers import Workers
 
 EPC = "300833B2DDD9014000000000"
 DISTANCES_M = grid(Bench.travel_m)
@@ -46,17 +45,15 @@ def _visits(
 def _search(bench: Bench) -> bool:
     """Moves the tag as the station would, and says whether a good position was found."""
     policy = Policy()
-    snr_map, readings = SnrMap.assumed(bench.travel_m, policy.threshold_db), dict[int, float]()
-    while (
-        len(readings) <= policy.most_moves
-        and (index := snr_map.guided_step(readings, policy.threshold_db)) is not None
-    ):
+    snr_map = SnrMap.assumed(bench.travel_m, policy.threshold_db)
+
+    def measure(index: int) -> float:
         bench.move_to(snr_map.distances_m[index])
         placements = [sighting.placement() for sighting in observe(bench, 0.024).sightings()]
-        readings[index] = placements[0].snr_db if placements and placements[0] else UNREAD_DB
-        if readings[index] >= policy.threshold_db:
-            return True
-    return False
+        return placements[0].snr_db if placements and placements[0] else UNREAD_DB
+
+    readings = snr_map.search(measure, policy.threshold_db, policy.most_moves)
+    return max(readings.values()) >= policy.threshold_db
 
 
 def challenge(
@@ -97,18 +94,18 @@ def challenge(
     return result
 
 
-def simulate(parallel: Parallel, seed: int = 0, types: int = 7, tags: int = 30) -> Material:
+def simulate(workers: Workers, seed: int = 0, types: int = 7, tags: int = 30) -> Material:
     def survey(
         stream: int, repeats: int = 0, power_db: float = 0, copper_m: float | None = None
     ) -> Survey:
-        parts = parallel(
-            delayed(_visits)(seed, stream, type, tags, repeats, power_db, copper_m)
-            for type in range(types)
+        parts = workers.map(
+            _visits,
+            [(seed, stream, type, tags, repeats, power_db, copper_m) for type in range(types)],
         )
         return Survey(DISTANCES_M, [visit for part in parts for visit in part], power_db)
 
     def challenges(positioner: bool) -> list[Challenge]:
-        return parallel(delayed(challenge)(seed, type, tags, positioner) for type in range(types))
+        return workers.map(challenge, [(seed, type, tags, positioner) for type in range(types)])
 
     return Material(
         f"{types} simulated types of {tags} tags, seed {seed}",

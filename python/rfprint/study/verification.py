@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rfprint.packing import packable
 from rfprint.report.statistics import Rate, rejected_at
 from rfprint.study.classifiers import CLASSIFIERS
 from rfprint.study.data import Challenge, Observation
@@ -18,6 +19,7 @@ from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, Verdict
 VERDICTS = (GENUINE, INCONCLUSIVE, COUNTERFEIT)
 
 
+@packable
 @dataclass(frozen=True)
 class Judged:
     """A row for each trial."""

@@ -10,6 +10,7 @@ from rfprint.recording import Recording
 
 Read = dict[str, Any]
 Progress = Callable[[int], None]
+LEAD_S, TAIL_S = 2.0, 0.3  # around a piece: to hear the last Query, and the end of the last reply
 
 ADVICE = {
     "no carrier": "the carrier is off when the tag should answer",
@@ -40,12 +41,22 @@ def why_no_epc(failures: Mapping[str, int]) -> str:
     return f"{reason}: {ADVICE.get(reason, 'see the trace')}"
 
 
+def events_in(lines: bytes) -> list[dict[str, Any]]:
+    return json.loads(b"[" + lines[:-1].replace(b"\n", b",") + b"]")
+
+
 class Decoding:
-    """One pass over a recording. After it, `failures` counts what went wrong, by reason."""
+    """One pass over a recording. After it, `failures` counts what went wrong, by reason. With
+    `samples`, only the reply windows that start in that range are given."""
 
     def __init__(
-        self, recording: Recording, magnitude: bool = False, progress: Progress | None = None
+        self,
+        recording: Recording,
+        magnitude: bool = False,
+        progress: Progress | None = None,
+        samples: range | None = None,
     ) -> None:
+        self._samples = range(len(recording)) if samples is None else samples
         self.recording, self._magnitude, self._progress = recording, magnitude, progress
         self.commands = self.epcs = 0
         self.failures: dict[str, int] = {}
@@ -56,7 +67,7 @@ class Decoding:
 
     def json_lines(self, all: bool = False) -> Iterator[bytes]:
         yield from self._run(_core.TraceReceiver, all)
-        if all and not self.has_gen2:
+        if all and not self.has_gen2 and self._samples.start == 0:
             for reason in self.failures:
                 yield (
                     json.dumps({"type": "failure", "reason": reason, "time_s": 0}).encode() + b"\n"
@@ -65,7 +76,7 @@ class Decoding:
     def events(self, all: bool = False) -> Iterator[dict[str, Any]]:
         """What `decode --json` prints."""
         for lines in self.json_lines(all):
-            yield from json.loads(b"[" + lines[:-1].replace(b"\n", b",") + b"]")
+            yield from events_in(lines)
 
     def reads(self, all: bool = False) -> Iterator[Read]:
         """Each EPC reply, or each exchange, with every PDU key and its samples."""
@@ -77,11 +88,15 @@ class Decoding:
             receiver = receiver_type(self.recording.sample_rate, self._magnitude, all)
         except ValueError as error:
             raise InputError(f"{self.recording.name}: {error}") from error
-        for capture in self.recording.captures:
+        rate, start, stop = self.recording.sample_rate, self._samples.start, self._samples.stop
+        receiver.origin = max(start - round(LEAD_S * rate), 0)
+        receiver.kept = start, stop if stop < len(self.recording) else 1 << 62
+        part = self.recording.part(receiver.origin, stop + round(TAIL_S * rate))
+        for capture in part.captures:
             if capture.follows_gap:
                 yield receiver.flush()
             receiver.set_frequency(capture.frequency_hz)
-            for chunk in self.recording.chunks(capture):
+            for chunk in part.chunks(capture):
                 yield receiver.push(chunk)
                 if self._progress:
                     self._progress(len(chunk))

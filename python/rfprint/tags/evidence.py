@@ -9,6 +9,7 @@ import numpy as np
 
 from rfprint import _core
 from rfprint.errors import InputError
+from rfprint.packing import packable
 from rfprint.tags.decode import Read
 
 READ_TRAITS: tuple[str, ...] = _core.TRAITS
@@ -29,6 +30,7 @@ LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sa
 MOST_EPCS = 10_000
 
 
+@packable
 @dataclass(frozen=True)
 class Link:
     """The settings on which traits depend."""
@@ -72,6 +74,7 @@ class Link:
         )
 
 
+@packable
 @dataclass(frozen=True)
 class Placement:
     """All the reads of one placement make one observation, with a known error."""

@@ -71,7 +71,7 @@ class Inspection:
         self, policy: Policy, outputs: Outputs, now: float, from_s: float = math.inf
     ) -> None:
         self._policy, self._outputs = policy, outputs
-        self._direction = random.choice((-1, 1))
+        self._direction = random.choice((-1, 1)) if policy.paper_search else None
         self._readings: dict[int, float] = {}
         self._index = 0
         self._distance_m: float | None = None
@@ -154,11 +154,10 @@ class Inspection:
 
     def _move_on(self, now: float) -> None:
         policy, index = self._policy, None
-        if policy.snr_map and self._moves < policy.most_moves:
-            if policy.paper_search:
-                index = policy.snr_map.paper_step(self._readings, self._direction)
-            else:
-                index = policy.snr_map.guided_step(self._readings, policy.threshold_db)
+        if policy.snr_map:
+            index = policy.snr_map.step(
+                self._readings, policy.threshold_db, policy.most_moves, self._direction
+            )
         if index is None or policy.snr_map is None:
             self.fail(self._why_giving_up())
             return

@@ -1,12 +1,13 @@
 """Where to put the tag next, until its SNR is good enough."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rfprint.errors import InputError
+from rfprint.packing import packable
 
 DEFAULT_THRESHOLD_DB = 20.0  # above it, visits differ more than noise makes them
 REFERENCE_AMPLITUDE = 0.5
@@ -41,6 +42,7 @@ def _assumed_covariance(distances_m: np.ndarray) -> np.ndarray:
     return 4**2 + 3.5**2 * np.exp(-0.5 * (apart / 0.04) ** 2)
 
 
+@packable
 @dataclass(frozen=True)
 class SnrMap:
     """SNR against distance, as a normal distribution over tags and placements."""
@@ -93,6 +95,30 @@ class SnrMap:
         """Eq. 11: on in one direction, and never back. It gives up at the end of the rail."""
         index = list(readings)[-1] + direction if readings else self.paper_start()
         return index if 0 <= index < len(self.distances_m) else None
+
+    def search(
+        self,
+        measure: Callable[[int], float],
+        threshold_db: float,
+        most_moves: int,
+        direction: int | None = None,
+    ) -> Readings:
+        """For a caller that can wait for each reading. With a `direction` it is the paper's."""
+        readings: dict[int, float] = {}
+        while max(readings.values(), default=-np.inf) < threshold_db:
+            if (index := self.step(readings, threshold_db, most_moves, direction)) is None:
+                break
+            readings[index] = measure(index)
+        return readings
+
+    def step(
+        self, readings: Readings, threshold_db: float, most_moves: int, direction: int | None
+    ) -> int | None:
+        if len(readings) > most_moves:
+            return None
+        if direction:
+            return self.paper_step(readings, direction)
+        return self.guided_step(readings, threshold_db)
 
 
 @dataclass(frozen=True)
