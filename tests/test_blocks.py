@@ -117,7 +117,7 @@ def test_malformed_pdus_are_dropped_and_the_block_goes_on(name):
         good = pmt.cons(pmt.car(good), pmt.dict_ref(pmt.car(good), pmt.intern("iq"), pmt.PMT_NIL))
     top, block, sink = gr.top_block(), getattr(rfprint, name)(), rfprint.features()
     passed = []
-    sink._out = type("Keep", (), {"send": staticmethod(passed.append)})
+    sink.send = lambda _, message: passed.append(message)
     top.msg_connect(block, "ok" if name == "cluster_decoder" else "out", sink, "in")
     for message in (*_broken_pdus(good), good):
         block.to_basic_block()._post(pmt.intern("in"), message)

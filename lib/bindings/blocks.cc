@@ -61,6 +61,7 @@ PYBIND11_MODULE(_blocks, module)
     module.def("unpack_value", to_python, py::arg("value"));
     py::class_<Outlet>(module, "Outlet", "A message port that waits for slow subscribers.")
         .def(py::init<gr::basic_block&, const char*>(), py::arg("block"), py::arg("port"))
+        .def_property_readonly("dropped", &Outlet::dropped)
         .def("send", [](Outlet& outlet, const pmt::pmt_t& message) {
             // An interruption must not unwind through Python.
             const boost::this_thread::disable_interruption uninterrupted;

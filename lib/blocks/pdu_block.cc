@@ -4,19 +4,34 @@
 
 #include <boost/thread/thread.hpp>
 
+#include <bit>
+
 namespace rfprint::blocks
 {
 namespace
 {
 
-constexpr size_t longest_queue = 256;
+/// A block that takes nothing needs over a minute to get from the one to the other, which is
+/// longer than it may wait for a store.
+constexpr size_t long_queue = 256, longest_queue = 1280;
 constexpr unsigned sends_per_check = 32;
 /// A block that takes nothing for this long has finished, or only reads when asked.
 constexpr int patience_ms = 2000;
 
+/// Logs the first, second, fourth, eighth and so on.
+void count(int64_t& total, gr::logger& logger, const std::string& what)
+{
+    if (!std::has_single_bit(uint64_t(++total)))
+        return;
+    // GNU Radio's own wrappers take run-time text differently from one 3.10 release to the next.
+    const std::string text = "dropped " + what + " (" + std::to_string(total) + " so far)";
+    logger.d_logger->log(spdlog::level::warn, spdlog::string_view_t(text));
+}
+
 } // namespace
 
-Outlet::Outlet(gr::basic_block& block, const char* port) : d_block(block), d_port(pmt::intern(port))
+Outlet::Outlet(gr::basic_block& block, const char* port)
+    : d_block(block), d_port(pmt::intern(port)), d_logger(block.name())
 {
     if (!block.has_msg_port(d_port))
         block.message_port_register_out(d_port);
@@ -33,10 +48,18 @@ void Outlet::send(const pmt::pmt_t& message)
         const pmt::pmt_t port = pmt::cdar(rest);
         if (subscriber->empty_handled_p(port))
             continue;
-        // Boost's sleep is the one that stopping the flowgraph interrupts.
-        for (int waited = 0; waited < patience_ms && subscriber->nmsgs(port) > longest_queue;
-             ++waited)
+        size_t waiting = subscriber->nmsgs(port);
+        const int patience = waiting > longest_queue ? 0 : patience_ms;
+        for (int idle = 0; idle < patience && waiting > long_queue; ++idle) {
+            // Boost's sleep is the one that stopping the flowgraph interrupts.
             boost::this_thread::sleep(boost::posix_time::milliseconds(1));
+            if (const size_t before = std::exchange(waiting, subscriber->nmsgs(port));
+                waiting < before)
+                idle = 0;
+        }
+        for (; waiting > longest_queue && subscriber->delete_head_nowait(port); --waiting)
+            count(d_dropped, d_logger,
+                  "a PDU, because " + subscriber->name() + " has stopped taking them");
     }
 }
 
@@ -57,10 +80,7 @@ void pdu_block::receive(const pmt::pmt_t& message)
     try {
         handle(Metadata(pmt::car(message)), pmt::cdr(message));
     } catch (const std::logic_error& error) {
-        // GNU Radio's own wrappers take run-time text differently from one 3.10 release to the
-        // next.
-        const std::string text = std::string("dropped a malformed PDU: ") + error.what();
-        d_logger->d_logger->log(spdlog::level::warn, spdlog::string_view_t(text));
+        count(d_malformed, *d_logger, std::string("a malformed PDU: ") + error.what());
     }
 }
 

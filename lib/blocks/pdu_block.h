@@ -9,18 +9,22 @@ namespace rfprint::blocks
 {
 
 /// Sends a message, first waiting while a subscriber is far behind. GNU Radio's message queues
-/// have no bound, so a recording would otherwise pile up in front of the slowest block.
+/// have no bound, so a recording would otherwise pile up in front of the slowest block. One that
+/// has stopped altogether loses its oldest messages.
 class Outlet
 {
 public:
     /// Registers the port, unless the block has it already.
     Outlet(gr::basic_block& block, const char* port);
     void send(const pmt::pmt_t& message);
+    int64_t dropped() const { return d_dropped; }
 
 private:
     gr::basic_block& d_block;
     const pmt::pmt_t d_port;
+    gr::logger d_logger;
     unsigned d_sent = 0;
+    int64_t d_dropped = 0;
 };
 
 inline gr::io_signature::sptr no_streams()
@@ -42,6 +46,8 @@ protected:
 
 private:
     void receive(const pmt::pmt_t& message);
+
+    int64_t d_malformed = 0;
 };
 
 } // namespace rfprint::blocks

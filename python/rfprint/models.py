@@ -51,7 +51,8 @@ class Model:
     def save(self, path: str | Path) -> None:
         self.check_writable(path)
         with replacing(path) as file:
-            packing.pack(file, {"format": FORMAT, "version": FORMAT_VERSION, "job": self.JOB}, self)
+            header = {"format": FORMAT, "version": FORMAT_VERSION, "job": self.JOB}
+            packing.pack(file, header, self, compress=True)
 
     @classmethod
     def load(cls: type[Kind], path: str | Path) -> Kind:

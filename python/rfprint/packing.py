@@ -21,7 +21,7 @@ def packable(cls: Class) -> Class:
     return cls
 
 
-def pack(file: BinaryIO, header: dict[str, Any], content: Any) -> None:
+def pack(file: BinaryIO, header: dict[str, Any], content: Any, compress: bool = False) -> None:
     arrays: list[np.ndarray] = []
 
     def encode(value: Any) -> Any:
@@ -40,11 +40,17 @@ def pack(file: BinaryIO, header: dict[str, Any], content: Any) -> None:
             return [encode(one) for one in value]
         return value.item() if isinstance(value, np.generic) else value
 
+    def entry(name: str) -> zipfile.ZipInfo:
+        """With no date, so that equal contents give equal files."""
+        info = zipfile.ZipInfo(name)
+        info.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+        return info
+
     with zipfile.ZipFile(file, "w") as bundle:
-        bundle.writestr(zipfile.ZipInfo("header.json"), json.dumps(header))
-        bundle.writestr(zipfile.ZipInfo("content.json"), json.dumps(encode(content)))
+        bundle.writestr(entry("header.json"), json.dumps(header))
+        bundle.writestr(entry("content.json"), json.dumps(encode(content)))
         for number, array in enumerate(arrays):
-            with bundle.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+            with bundle.open(entry(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 

@@ -116,13 +116,14 @@ class Workers:
 
     def _cluster(self) -> Executor:
         try:
-            from distributed import Client
+            from distributed import Client, comm
         except ImportError as error:
             raise InputError(
                 "--scheduler needs Dask: install Debian's python3-distributed, or this package's "
                 "`dask` extra"
             ) from error
         try:
+            comm.resolve_address(self._scheduler)  # a client given nonsense hangs on closing
             client = self._cleanup.enter_context(
                 Client(self._scheduler, timeout=10, set_as_default=False)
             )

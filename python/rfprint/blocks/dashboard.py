@@ -60,7 +60,10 @@ class dashboard(MessageBlock):
 
     def _keep_verdict(self, message: Any) -> None:
         fields = unpack(message, "json")
-        self.record, self._judged = json.loads(fields["json"].tobytes()), fields.get("inspection")
+        self.record, self._judged = (
+            dict(json.loads(fields["json"].tobytes())),
+            fields.get("inspection"),
+        )
 
     def _keep_reader(self, message: Any) -> None:
         status = unpack(message)
@@ -133,6 +136,12 @@ class dashboard(MessageBlock):
         return widget
 
     def draw(self) -> None:
+        try:
+            self._draw()
+        except Exception as error:  # Qt ends the process on one that escapes
+            self.note_drop(error)
+
+    def _draw(self) -> None:
         with self.lock:
             message, self._read, path, record = self._read, None, list(self._path), self.record
         verdict = record.get(

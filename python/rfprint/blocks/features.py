@@ -2,7 +2,7 @@ from typing import Any
 
 import pmt
 
-from rfprint import _blocks, _core
+from rfprint import _core
 from rfprint.blocks.messages import MessageBlock, pack, unpack
 from rfprint.errors import InputError
 
@@ -15,7 +15,6 @@ class features(MessageBlock):
         if paper_features not in (0, 7, 28, 104):
             raise InputError(f"the paper's sets have 7, 28 or 104 features, not {paper_features}")
         super().__init__({"in": self._measure}, ["out"])
-        self._out = _blocks.Outlet(self.to_basic_block(), "out")
         self._count = paper_features
         if paper_features:
             from rfprint.tags.features import paper_features as extract
@@ -29,4 +28,4 @@ class features(MessageBlock):
             if self._count:
                 found["paper_features"] = self._extract(read, self._count).astype("f4")
             message = pmt.cons(pack(found, pmt.car(message)), pmt.cdr(message))
-        self._out.send(message)
+        self.send("out", message)

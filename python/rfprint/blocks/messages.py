@@ -72,14 +72,18 @@ class MessageBlock(gr.basic_block):
             self.message_port_register_in(pmt.intern(port))
             self._bind(port, self._guarded(handler))
         self._bind("system", self._on_system)
-        for port in outputs:
-            self.message_port_register_out(pmt.intern(port))
+        self.outlets = {port: _blocks.Outlet(self.to_basic_block(), port) for port in outputs}
 
     def send(self, port: str, message: Any) -> None:
-        self.message_port_pub(pmt.intern(port), message)
+        self.outlets[port].send(message)
 
     def end_of_stream(self) -> None:
         """Called while the blocks downstream still run."""
+
+    def note_drop(self, error: Exception) -> None:
+        self.dropped += 1
+        if self.dropped.bit_count() == 1:
+            log.warning("%s dropped a message (%d so far): %r", self.name(), self.dropped, error)
 
     def _bind(self, port: str, handler: Handler) -> None:
         # GNU Radio finds a handler again by its name.
@@ -92,11 +96,7 @@ class MessageBlock(gr.basic_block):
                 with self.lock:
                     handler(message)
             except Exception as error:  # one that escaped would end the block's thread
-                self.dropped += 1
-                if self.dropped & (self.dropped - 1) == 0:
-                    log.warning(
-                        "%s dropped a message (%d so far): %r", self.name(), self.dropped, error
-                    )
+                self.note_drop(error)
 
         return guarded
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ class verdict_sink(MessageBlock):
     ) -> None:
         self._socket = bound(zmq.PUB, address) if address else None
         super().__init__({"in": self._deliver})
-        self._on_record = on_record
+        self._on_record, self._numbers = on_record, itertools.count(1)
 
     def close(self) -> None:
         if self._socket:
@@ -29,7 +30,7 @@ class verdict_sink(MessageBlock):
 
     def _deliver(self, message: Any) -> None:
         fields = unpack(message, "json")
-        record = json.loads(fields["json"].tobytes())
+        record = dict(json.loads(fields["json"].tobytes()))
         if self._socket:
-            self._socket.send_json({"version": 1, **record})
+            self._socket.send_json({"version": 1, "sequence": next(self._numbers), **record})
         self._on_record(record)

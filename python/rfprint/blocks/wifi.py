@@ -10,6 +10,7 @@ import numpy as np
 import pmt
 from gnuradio import gr
 
+from rfprint import _blocks
 from rfprint.blocks.messages import result_pdu
 from rfprint.verdict import Verdict
 from rfprint.wifi import Identifier, Nexmon, WifiModel, skews_in
@@ -70,13 +71,13 @@ class wifi_identifier(gr.sync_block):
         skews = skews_in(beacons) if beacons else []
         self._identifier = Identifier(WifiModel.load(model), window or None, skews)
         gr.sync_block.__init__(self, "wifi_identifier", _CSI, None)
-        self.message_port_register_out(pmt.intern("out"))
+        self._out = _blocks.Outlet(self.to_basic_block(), "out")
         self._sender: tuple[str, str, float] | None = None
         self.dropped = 0
 
     def _send(self, verdicts: Iterable[Verdict]) -> None:
         for verdict in verdicts:
-            self.message_port_pub(pmt.intern("out"), result_pdu(verdict.record()))
+            self._out.send(result_pdu(verdict.record()))
 
     def _take(self, csi: np.ndarray) -> None:
         if self._sender and len(csi):

@@ -119,7 +119,7 @@ class Server:
             reply = {"ok": True, **answer(self.park, message, time.monotonic())}
         except (ValueError, RecursionError) as error:
             self.refused += 1
-            if self.refused & (self.refused - 1) == 0:
+            if self.refused.bit_count() == 1:
                 log.warning("refused a message (%d so far): %s", self.refused, error)
             reply = {"ok": False, "error": str(error)}
         if isinstance(message, dict) and type(message.get("id")) in (str, int):

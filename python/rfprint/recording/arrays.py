@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rfprint.errors import InputError
-from rfprint.recording.samples import Capture, Recording, SampleType, mapped, whole_samples
+from rfprint.recording.samples import Capture, Mapped, Recording, SampleType, whole_samples
 
 LARGEST_LOADED_BYTES = 2 << 30  # for the formats that cannot be read in pieces
 TEXT_EXTENSIONS = ("txt", "csv", "tsv")
@@ -131,7 +131,7 @@ def _from_array(path: Path, array: np.ndarray, rate: float) -> Recording:
     kind = SampleType(array.real.dtype, pairs or array.dtype.kind == "c")
     captures = [Capture(0, whole_samples(str(path), array.nbytes, kind))]
     if offset is not None and array.flags.c_contiguous:
-        return Recording(str(path), rate, kind, captures, mapped(path, offset))
+        return Recording(str(path), rate, kind, captures, Mapped(path, offset))
     size = kind.frame_bytes
     return Recording(
         str(path),

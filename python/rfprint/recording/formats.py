@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rfprint.errors import InputError
 from rfprint.recording import arrays, sigmf
-from rfprint.recording.samples import Capture, Recording, SampleType, mapped, whole_samples
+from rfprint.recording.samples import Capture, Mapped, Recording, SampleType, whole_samples
 
 RAW_FORMATS = {"cf32": "cf32_le", "ci16": "ci16_le", "ci8": "ci8", "cu8": "cu8", "f32": "rf32_le"}
 _EXTENSIONS = {name: name for name in RAW_FORMATS} | {
@@ -93,4 +93,4 @@ def _open(path: Path, rate: float | None, format: str | None) -> Recording:
         )
     kind = SampleType.named(RAW_FORMATS[format])
     captures = [Capture(0, whole_samples(str(path), path.stat().st_size, kind))]
-    return Recording(str(path), rate or 0, kind, captures, mapped(path))
+    return Recording(str(path), rate or 0, kind, captures, Mapped(path))

@@ -4,6 +4,7 @@ import logging
 import mmap
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,11 @@ class Recording:
                 )
                 yield from self.sample_type.convert(buffer, self.channel)
 
+    @property
+    def is_mapped(self) -> bool:
+        """Otherwise, reading a part of it costs as much as reading all before that."""
+        return isinstance(self.source, Mapped)
+
     def part(self, start: int, stop: int) -> "Recording":
         captures = []
         for run in self.captures:
@@ -112,19 +118,38 @@ class Recording:
         return np.concatenate(list(self.chunks()))
 
 
-def mapped(path: Path, base: int = 0) -> ByteSource:
+@dataclass(frozen=True)
+class Mapped:
     """Maps one chunk at a time, so that resident memory stays small."""
 
-    def source(offset: int, count: int) -> memoryview:
-        lead = (base + offset) % mmap.ALLOCATIONGRANULARITY
-        flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-        with path.open("rb") as file:
-            view = mmap.mmap(
-                file.fileno(), lead + count, flags, mmap.PROT_READ, offset=base + offset - lead
-            )
+    path: Path
+    base: int = 0
+
+    def __call__(self, offset: int, count: int) -> memoryview:
+        start = self.base + offset
+        lead, flags = start % mmap.ALLOCATIONGRANULARITY, getattr(mmap, "MAP_POPULATE", 0)
+        with self.path.open("rb") as file:
+            try:
+                view = mmap.mmap(
+                    file.fileno(),
+                    lead + count,
+                    mmap.MAP_SHARED | flags,
+                    mmap.PROT_READ,
+                    offset=start - lead,
+                )
+            except ValueError as error:
+                raise InputError(f"{self.path} has become shorter since it was opened") from error
         return memoryview(view)[lead:]
 
-    return source
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For opening a file again, when what is wrong with it has been said."""
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
 
 
 def whole_samples(name: str, size: int, sample_type: SampleType) -> int:

@@ -15,9 +15,9 @@ from rfprint.files import replacing
 from rfprint.recording.samples import (
     ByteSource,
     Capture,
+    Mapped,
     Recording,
     SampleType,
-    mapped,
     whole_samples,
 )
 
@@ -43,7 +43,7 @@ def open_pair(path: Path) -> Recording:
     data_path = path.with_name(Path(str(dataset)).name) if dataset else beside(path, DATA)
     if not data_path.is_file():
         raise InputError(f"{path}: its samples, {data_path.name}, are missing")
-    return _describe(str(path), meta, data_path.stat().st_size, mapped(data_path))
+    return _describe(str(path), meta, data_path.stat().st_size, Mapped(data_path))
 
 
 def open_archive(path: Path) -> Recording:

@@ -13,7 +13,8 @@ matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False
 
 def _plain(labels: Sequence[str]) -> list[str]:
     """In users' text a dollar sign does not start mathematics."""
-    return [str(label).replace("$", r"\$") for label in labels]
+    shown = ("".join(filter(str.isprintable, str(label)))[:60] for label in labels)
+    return [label.replace("$", r"\$") for label in shown]
 
 
 def axes(

@@ -1,5 +1,6 @@
 import base64
 import io
+import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
@@ -46,7 +47,9 @@ class Page:
 
     def figure(self, figure: Figure) -> None:
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=160)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+            figure.savefig(image, format="png", dpi=160)
         source, title = (
             base64.b64encode(image.getvalue()).decode(),
             escape(figure.axes[0].get_title()),

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rfprint.recording import Opener
+from rfprint.recording.samples import quietly
 from rfprint.tags.decode import Decoding
 from rfprint.tags.evidence import READ_TRAITS, with_traits
 from rfprint.workers import Workers
@@ -29,7 +30,8 @@ class Piece:
     samples: range
 
     def decoding(self, magnitude: bool = False) -> Decoding:
-        return Decoding(self.opener(self.path), magnitude, samples=self.samples)
+        with quietly():
+            return Decoding(self.opener(self.path), magnitude, samples=self.samples)
 
 
 def pieces(paths: Sequence[str | Path], opener: Opener, seconds: float) -> list[Piece]:
@@ -37,6 +39,7 @@ def pieces(paths: Sequence[str | Path], opener: Opener, seconds: float) -> list[
     for path in paths:
         recording = opener(path)
         step, whole = round(seconds * max(recording.sample_rate, 2e6)), range(len(recording))
+        step = step if recording.is_mapped else len(whole)
         found += [
             Piece(str(path), Path(path).absolute(), opener, whole[start : start + step])
             for start in whole[::step]
