@@ -1,5 +1,5 @@
 # What `cmake --install` adds when no wheel is being built: the Python sources, the command, and
-# the libraries and headers for C++ users.
+# the libraries and headers for C++ users. `cpack` makes a .deb of the same.
 
 install(DIRECTORY python/rfprint/ DESTINATION ${package_dir} FILES_MATCHING PATTERN "*.py"
     PATTERN __pycache__ EXCLUDE)
@@ -10,4 +10,25 @@ file(CONFIGURE OUTPUT rfprint @ONLY CONTENT
 install(PROGRAMS ${PROJECT_BINARY_DIR}/rfprint TYPE BIN)
 
 install(DIRECTORY include/rfprint TYPE INCLUDE)
-install(TARGETS rfprint-core rfprint-blocks)
+set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gnuradio-rfprint)
+install(TARGETS rfprint-core rfprint-blocks EXPORT targets)
+install(EXPORT targets NAMESPACE gnuradio:: FILE gnuradio-rfprintTargets.cmake DESTINATION ${config_dir})
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(gnuradio-rfprintConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/gnuradio-rfprintConfig.cmake
+    ${PROJECT_BINARY_DIR}/gnuradio-rfprintConfigVersion.cmake DESTINATION ${config_dir})
+
+add_custom_target(uninstall COMMAND xargs -d "\\n" rm -f -- < install_manifest.txt VERBATIM)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The gr-rfprint developers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Tell who a radio really is from the physics of its signal")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION hamradio)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "gnuradio, python3-dateutil, python3-matplotlib, python3-openpyxl, \
+python3-pywt, python3-rich, python3-scipy, python3-serial, python3-sklearn, python3-zmq")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gnuradio-dev, python3-distributed, python3-torch")
+include(CPack)

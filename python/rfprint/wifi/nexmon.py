@@ -39,7 +39,10 @@ def payload_of(packet: Packet) -> bytes | None:
 
 @cache
 def _unpacker(chip: str, bandwidth: int) -> Any:
-    import csiread
+    try:
+        import csiread
+    except ImportError as error:  # Debian has no package of it
+        raise InputError("reading CSI needs the Python package csiread; pip install it") from error
 
     return csiread.Nexmon(None, chip, bandwidth, if_report=False)
 

@@ -1,0 +1,6 @@
+# A C++ user's project, built against an installed rfprint by .ci/install.
+cmake_minimum_required(VERSION 3.18)
+project(count-epcs C CXX)
+find_package(gnuradio-rfprint 0.1 REQUIRED)
+add_executable(count-epcs count_epcs.cc)
+target_link_libraries(count-epcs gnuradio::rfprint-blocks)
