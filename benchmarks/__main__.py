@@ -10,6 +10,8 @@ PARTS = (
     "speed",
     "links",
     "sensitivity",
+    "jobs",
+    "wide",
     "wrong_epcs",
     "memory",
     "verdicts",
@@ -19,9 +21,9 @@ PARTS = (
 
 parser = argparse.ArgumentParser(prog="./run benchmark")
 parser.add_argument(
-    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: the first three)"
+    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: the first four)"
 )
-for part in parser.parse_args().parts or PARTS[:3]:
+for part in parser.parse_args().parts or PARTS[:4]:
     if part not in PARTS:
         parser.error(f"there is no benchmark {part}")
     module = import_module(f"benchmarks.{part}")

@@ -1,0 +1,99 @@
+"""Transients, location and Wi-Fi on one core, against the plain alternatives"""
+
+from pathlib import Path
+
+import csiread
+import numpy as np
+from gnuradio import blocks, gr
+from scipy.signal import fftconvolve, hilbert
+from sklearn.ensemble import RandomForestClassifier
+
+import rfprint
+from benchmarks.timing import cpu_s
+from rfprint import locate, transient, wifi
+from rfprint.sim import transmitters
+from rfprint.sim.carpark import Site
+from rfprint.sim.wifi import like_radios, write_csi
+from rfprint.study.transients import Simulated
+from rfprint.transient.envelope import phase_onset
+from rfprint.transient.envelope import transient as envelope
+from rfprint.wifi.nexmon import SUBCARRIERS
+
+
+def _best_s(work: object) -> float:
+    return min(cpu_s(work) for _ in range(3))
+
+
+def _plain_onset_and_envelope(samples: np.ndarray) -> None:
+    """As the paper states them, with NumPy and SciPy: a variance for each window and each split."""
+    steps = np.diff(np.unwrap(np.angle(hilbert(samples))))
+    variance = np.lib.stride_tricks.sliding_window_view(steps, 16).var(axis=1)
+    size = len(variance)
+    np.argmin([k * variance[:k].var() + (size - k) * variance[k:].var() for k in range(1, size)])
+    time = np.arange(-140, 141)
+    np.abs(fftconvolve(samples, np.exp(-0.5 * (time / 35) ** 2 + 0.4j * np.pi * time), "same"))
+
+
+def _transients(folder: Path) -> None:
+    random, radios = np.random.default_rng(91), transmitters.like_transmitters(8, 91)
+    model = transient.train(Simulated(91).draw(0, 50))
+    bursts = [radio.burst(15, random) for radio in radios * 100]
+    recordings = [rfprint.Recording.from_array(one, 5e6) for one in bursts]
+
+    def the_papers_steps() -> None:
+        for burst in (next(transient.find_bursts(one)) for one in recordings):
+            envelope(burst, phase_onset(burst), 2000)
+
+    whole = _best_s(lambda: [list(model.identify(one)) for one in recordings]) / len(bursts)
+    steps = _best_s(the_papers_steps) / len(bursts)
+    plain = _best_s(lambda: _plain_onset_and_envelope(bursts[0]))
+    print(f"a burst, samples to verdict: {1e3 * whole:.2f} ms")
+    print(
+        f"the paper's onset and envelope: {1e3 * steps:.2f} ms, {plain / steps:.0f} times the plain"
+    )
+    stream = transmitters.stream(
+        [one.burst(15, random, real=False) for one in radios * 500], random
+    )
+    stream.tofile(path := folder / "stream.cf32")
+
+    def detect() -> None:
+        top = gr.top_block()
+        top.connect(blocks.file_source(8, str(path)), rfprint.burst_detector(20e6))
+        top.run()
+
+    print(f"burst_detector, with its file source: {len(stream) / _best_s(detect) / 1e6:.0f} MS/s")
+
+
+def _location() -> None:
+    site = Site(91)
+    known, rows = site.survey(), site.survey(2500)
+    model, forest = locate.train(known), RandomForestClassifier(random_state=0)
+    forest.fit(np.nan_to_num(known.rss, nan=-200), known.location)
+    ours = _best_s(lambda: model.predict(rows))
+    plain = _best_s(lambda: forest.predict(np.nan_to_num(rows.rss, nan=-200)))
+    print(f"locating {len(rows):,} rows: {ours:.3f} s, {plain / ours:.1f} times the forest")
+
+
+def _wifi(folder: Path) -> None:
+    random, radios, count = np.random.default_rng(91), like_radios(4, 91), 100_000
+    devices = {one.mac: [one.visit(random, 20, 60, 500) for _ in range(4)] for one in radios}
+    model, forest = wifi.train(devices), RandomForestClassifier(random_state=0)
+    rows = [csi for own in devices.values() for one in own for csi in one.csi.values()]
+    forest.fit(np.abs(np.concatenate(rows)), np.repeat(list(devices), 2000))
+    write_csi(path := folder / "csi.pcap", radios[0].mac, radios[0].csi(random, 20, 60, count))
+
+    def with_a_forest() -> None:
+        capture = csiread.Nexmon(str(path), "43455c0", 20, if_report=False)
+        capture.read()
+        forest.predict(np.abs(capture.csi[:, SUBCARRIERS]))
+
+    ours, plain = _best_s(lambda: list(wifi.identify(model, path))), _best_s(with_a_forest)
+    print(
+        f"Wi-Fi: {count / ours:,.0f} packets a second, {plain / ours:.1f} times csiread with trees"
+    )
+
+
+def run(folder: Path) -> None:
+    _transients(folder)
+    _location()
+    _wifi(folder)
