@@ -95,11 +95,11 @@ def nexmon_packet(mac, values, channel=0x1006, chip=0x65, stream=0):
 )
 def test_the_primary_channel_of_each_sender_is_read(tmp_path, channel, count, centre):
     values = np.c_[np.fft.fftfreq(count, 1 / count), np.ones(count)]
-    packets = [nexmon_packet(k % 2, values, channel, stream=8 * (k > 5)) for k in range(9)]
+    packets = [nexmon_packet(k % 2, values * [1, k], channel, stream=8 * (k > 5)) for k in range(9)]
     path = write(tmp_path / "a", 1, enumerate([*packets, bytes(60)]), dpkt.pcapng.Writer)
     batches = list(Capture(path).batches())
     assert [(one.mac[-2:], len(one.csi)) for one in batches] == [("00", 3), ("01", 3)]
-    np.testing.assert_array_equal(batches[0].csi[0], SUBCARRIERS + centre + 1j)
+    np.testing.assert_array_equal(batches[0].csi, SUBCARRIERS + centre + np.c_[[0, 2j, 4j]])
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
                 for epc, row in zip(epcs, values.tolist())
             )
             if arguments.json:
-                Table(True).add_all(dict(zip(columns, [piece.name, *row])) for row in rows)
+                Table(True).add_many(dict(zip(columns, [piece.name, *row])) for row in rows)
             else:
                 table.writerows([as_text(piece.name), *row] for row in rows)
             progress(len(piece.samples))

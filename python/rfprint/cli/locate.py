@@ -108,7 +108,7 @@ def _predict(arguments: argparse.Namespace) -> int:
     columns = {"line": 7, "location": 12, "confidence": 10}
     columns |= {"x": 7, "y": 7, "error": 7} if model.places else {}
     columns |= {key: 24 for key in ("tag", "file") if getattr(patterns, key) is not None}
-    Table(arguments.json, **columns).add_all(model.records(patterns, arguments.window))
+    Table(arguments.json, **columns).add_many(model.records(patterns, arguments.window))
     return 0
 
 

@@ -3,7 +3,8 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 Record = dict[str, Any]
@@ -52,6 +53,14 @@ class Table:
         for record in records:
             self.add(record)
         sys.stdout.flush()
+
+    def add_many(self, records: Iterator[Record]) -> None:
+        """As `add_all`, for flat records that need not appear one by one."""
+        while self._as_json and (some := list(islice(records, 4096))):
+            # JSON's strings hold no line breaks, so these can only be separators.
+            text = json.dumps(some, separators=("\n", ": "))[1:-1]
+            print(text.replace('\n"', ', "'))
+        self.add_all(records)
 
     def _print(self, cells: Sequence[str]) -> None:
         padded = [

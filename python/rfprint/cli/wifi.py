@@ -155,7 +155,8 @@ def _list(model: WifiModel, as_json: bool, only: str | None = None) -> int:
 
 def _train(arguments: argparse.Namespace) -> int:
     WifiModel.check_writable(arguments.model)
-    with options.workers(arguments) as workers:
+    size = sum(file.stat().st_size for file in visible_files(Path(arguments.folder)))
+    with options.workers(arguments, size < 2e8) as workers:
         devices = read_devices(arguments.folder, _nexmon(arguments), arguments.mac, workers)
     model = train(devices, arguments.method)
     with locked(arguments.model):

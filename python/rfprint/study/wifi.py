@@ -104,8 +104,8 @@ def _judged(model: WifiModel, one: Evidence, rows: slice) -> tuple[str, np.ndarr
     fit = fit_of(model, heard)
     verdicts = [decided(model, heard, fit, k)[0] for k in range(len(model.devices))]
     if (best := fit.best) is not None and heard.usable:  # no other can pass
-        gallery = model.galleries[heard.receiver or ""]
-        heard.foreign = gallery.method.foreign(csi, gallery.fingerprints[best])
+        heard = Heard("", heard.receiver, skew=one.skew)
+        heard.absorb(model, csi, best)
         verdicts[best] = decided(model, heard, fit, best)[0]
     label = "" if best is None else model.devices[best].name
     return label, np.nan_to_num(fit.misfit, nan=1e9), verdicts

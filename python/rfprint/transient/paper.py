@@ -14,7 +14,7 @@ from rfprint.transient.bursts import Burst
 from rfprint.transient.classifiers import Neighbours, SupportVectors, mrmr
 from rfprint.transient.envelope import POINTS, phase_onset, transient
 from rfprint.transient.method import Reading
-from rfprint.transient.template import learn_template
+from rfprint.transient.template import learn_template, spread_over
 
 SELECTED = (18, 30, 50)
 GAMMAS = (1.0, 0.1)
@@ -38,13 +38,20 @@ def gaussian_coefficients(envelope: np.ndarray) -> np.ndarray:
     time, curve = np.linspace(0, 1, 128), envelope.reshape(128, -1).mean(axis=1)
     guess = np.array([0.6, 0.8, 1.0, 0.25, 0.5, 1.0, 0.12, 0.25, 0.4])
 
+    pull = 0.1 * np.eye(9)  # to the first guess, which keeps the three in their roles
+
     def misses(values: np.ndarray) -> np.ndarray:
         heights, centres, widths = values.reshape(3, 3, 1)
         fitted = (heights * np.exp(-(((time - centres) / widths) ** 2))).sum(axis=0)
-        # A light pull to the first guess keeps the three in the same roles from burst to burst.
-        return np.r_[fitted - curve, 0.1 * (values - guess)]
+        return np.concatenate([fitted - curve, pull @ (values - guess)])
 
-    return leastsq(misses, guess, ftol=1e-5, maxfev=400, full_output=True)[0]
+    def slopes(values: np.ndarray) -> np.ndarray:
+        heights, centres, widths = values.reshape(3, 3, 1)
+        bells = np.exp(-((away := (time - centres) / widths) ** 2))
+        by_centre = 2 * heights / widths * bells * away
+        return np.concatenate([np.concatenate([bells, by_centre, by_centre * away]).T, pull])
+
+    return leastsq(misses, guess, Dfun=slopes, ftol=1e-5, maxfev=40, full_output=True)[0]
 
 
 @packable
@@ -72,7 +79,7 @@ class Describer:
 def transient_window(bursts: Sequence[Burst], has_onset: bool) -> tuple[int, int]:
     """The paper does not say how much of a burst it takes. This is the ramp and the ringing
     after it, and never the data."""
-    template = learn_template(bursts, has_onset)
+    template = learn_template(spread_over(bursts, 48), has_onset)  # enough to find its length
     if not has_onset:
         return 0, len(template)
     return template.onset // 2 + 1, min(

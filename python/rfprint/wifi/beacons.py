@@ -36,16 +36,17 @@ class Beacons:
         self._times: dict[tuple[bytes, int], array] = defaultdict(partial(array, "q"))
 
     def add(self, packet: Packet) -> None:
+        link, interface, time_s, data, is_whole = packet
         try:
-            frame, flags, tsft = _unwrapped(packet.link, packet.data)
+            frame, flags, tsft = _unwrapped(link, data)
         except (IndexError, struct.error):
             return
         if len(frame) >= 32 and frame[0] == 0x80 and not flags & _BAD_FCS:
-            checked = flags & _HAS_FCS and packet.is_whole
+            checked = flags & _HAS_FCS and is_whole
             sound = not checked or zlib.crc32(frame[:-4]) == int.from_bytes(frame[-4:], "little")
             sent_us = struct.unpack_from("<q", frame, 24)[0]
-            host_ns = round(packet.time_s * 1e9) % (1 << 63)
-            self._times[frame[16:22], packet.interface].extend((sent_us, tsft, host_ns, sound))
+            host_ns = round(time_s * 1e9) % (1 << 63)
+            self._times[frame[16:22], interface].extend((sent_us, tsft, host_ns, sound))
 
     def each(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
         """A BSSID, and its beacons' times in microseconds: as sent, by TSFT, and by the host. Each

@@ -5,8 +5,8 @@ import logging
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
 
 from rfprint.errors import InputError
 
@@ -16,6 +16,7 @@ EXTENSIONS = (".pcap", ".pcapng", ".cap")
 LARGEST_BLOCK = 1 << 24
 _PCAP = {0xA1B2C3D4: 1e-6, 0xA1B23C4D: 1e-9}
 _SECTION = b"\n\r\r\n"
+_CUT = "it ends inside a packet"
 _OTHERS = {
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"PK": "a ZIP archive; unpack it first",
@@ -25,22 +26,31 @@ _OTHERS = {
     b"CSI_DATA": "an ESP32 CSI log",
 }
 Reader = Callable[[int], bytes]
+# Its link type, interface, time and bytes, and whether no snapshot length has shortened it.
+Packet = tuple[int, int, float, bytes, bool]
 
 
-class Packet(NamedTuple):
-    link: int  # its link type
-    interface: int
-    time_s: float
-    data: bytes
-    is_whole: bool  # not shortened by a snapshot length
+def _check(size: int) -> None:
+    if size > LARGEST_BLOCK:
+        raise ValueError(f"a packet claims to have {size} bytes")
 
 
-def _pcap(read: Reader, order: str, tick_s: float) -> Iterator[Packet]:
+def _pcap(file: BufferedReader, read: Reader, order: str, tick_s: float) -> Iterator[Packet]:
     link = struct.unpack(f"{order}16xI", read(20))[0] & 0xFFFF
-    header = struct.Struct(f"{order}4I").unpack
-    while start := read(-16):
-        seconds, ticks, kept, sent = header(start)
-        yield Packet(link, 0, seconds + ticks * tick_s, read(kept), kept >= sent)
+    header, block = struct.Struct(f"{order}4I").unpack_from, b""
+    while more := file.read1(1 << 20):
+        block, at = block + more, 0
+        size = len(block)
+        while at + 16 <= size:
+            seconds, ticks, kept, sent = header(block, at)
+            if (end := at + 16 + kept) > size:
+                _check(kept)
+                break
+            yield link, 0, seconds + ticks * tick_s, block[at + 16 : end], kept >= sent
+            at = end
+        block = block[at:]
+    if block:
+        raise ValueError(_CUT)
 
 
 def _tick_s(options: bytes, order: str) -> float:
@@ -71,7 +81,7 @@ def _pcapng(read: Reader) -> Iterator[Packet]:
             interface, high, low, kept, sent = struct.unpack_from(f"{order}5I", body)
             link, tick_s = interfaces[interface]
             time_s = (high << 32 | low) * tick_s
-            yield Packet(link, interface, time_s, body[20:-4][:kept], kept >= sent)
+            yield link, interface, time_s, body[20:-4][:kept], kept >= sent
         start = read(-12)
 
 
@@ -83,18 +93,17 @@ def packets_in(path: str | Path) -> Iterator[Packet]:
 
         def read(size: int) -> bytes:
             """With a negative size, the file may end here."""
-            if size > LARGEST_BLOCK:
-                raise ValueError(f"a packet claims to have {size} bytes")
+            _check(size)
             data = file.read(abs(size))
             if len(data) < abs(size) and (data or size > 0):
-                raise ValueError("it ends inside a packet")
+                raise ValueError(_CUT)
             return data
 
         magic = file.read(4)
         sources = [_pcapng(read)] if magic == _SECTION else []
         for order, name in (("<", "little"), (">", "big")):
             if tick_s := _PCAP.get(int.from_bytes(magic, name)):  # type: ignore[arg-type]
-                sources = [_pcap(read, order, tick_s)]
+                sources = [_pcap(file, read, order, tick_s)]
         if not sources:
             start = magic + file.read(12)
             kinds = (kind for sign, kind in _OTHERS.items() if start.startswith(sign))

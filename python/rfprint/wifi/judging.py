@@ -33,15 +33,18 @@ class Heard:
     skew: Skew | None = None
     held: list[np.ndarray] = field(default_factory=list)  # too few yet to be worth summarising
 
-    def absorb(self, model: WifiModel, csi: np.ndarray) -> None:
+    def absorb(self, model: WifiModel, csi: np.ndarray, claim: int | None = None) -> None:
+        """`claim` is the number of a device, if not of the one that owns the address."""
         self.packets += len(csi)
-        csi = csi[np.abs(csi).max(axis=1) < 1e12]  # nor NaN
         if gallery := model.galleries.get(self.receiver or ""):
-            summary, usable = gallery.method.summary(csi, self.skew and self.skew.skew_ppm)  # type: ignore[arg-type]
-            self.summary, self.usable = self.summary + summary, self.usable + usable
-            claimed = [k for k in model.owners.get(self.mac, []) if gallery.known[k]]
-            if len(claimed) == 1:
-                self.foreign += gallery.method.foreign(csi, gallery.fingerprints[claimed[0]])
+            if not abs(np.vdot(csi, csi)) < 1e20:  # which NaN is not, either
+                csi = csi[np.abs(csi).max(axis=1) < 1e8]
+            owners = model.owners.get(self.mac, []) if claim is None else [claim]
+            claimed = [gallery.fingerprints[k] for k in owners if gallery.known[k]]
+            skew_ppm = self.skew.skew_ppm if self.skew else None
+            new = gallery.method.summary(csi, skew_ppm, claimed[0] if len(claimed) == 1 else None)
+            self.summary, self.usable = self.summary + new.sums, self.usable + new.usable
+            self.foreign += new.foreign
 
 
 @dataclass

@@ -13,6 +13,12 @@ class Visit(NamedTuple):
     skew_ppm: float | None
 
 
+class Summary(NamedTuple):
+    sums: np.ndarray  # they add up, so that no capture is held in memory
+    usable: int  # packets
+    foreign: int = 0  # packets that are plainly from another radio than the one claimed
+
+
 class Likeness(NamedTuple):
     """To each fingerprint, up to 1."""
 
@@ -25,12 +31,11 @@ def cosines(vector: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 class Method(Protocol):
-    def summary(self, csi: np.ndarray, skew_ppm: float | None) -> tuple[np.ndarray, int]:
-        """And how many packets were of use. Summaries add up, so no capture is held in memory."""
+    def summary(
+        self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
+    ) -> Summary:
+        """`claimed` is the fingerprint that the packets should have."""
 
     def fingerprint(self, summary: np.ndarray) -> np.ndarray: ...
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness: ...
-
-    def foreign(self, csi: np.ndarray, fingerprint: np.ndarray) -> int:
-        """How many packets are plainly from another radio."""

@@ -151,7 +151,7 @@ def _visits(name: str, evidence: Sequence[Evidence]) -> Iterator[tuple[str, Visi
 def _extended(device: Device, evidence: Sequence[Evidence], fitted: dict[str, Method]) -> Device:
     summaries, packets, skews = dict(device.summaries), 0, _told(evidence)
     for receiver, visit in _visits(device.name, evidence):
-        summary, count = fitted[receiver].summary(visit.csi, visit.skew_ppm)
+        summary, count, _ = fitted[receiver].summary(visit.csi, visit.skew_ppm)
         if count >= WINDOW:
             summaries[receiver], packets = summaries.get(receiver, 0) + summary, packets + count
     if not packets and not skews:

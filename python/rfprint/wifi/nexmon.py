@@ -6,7 +6,6 @@ wide the channel is.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,13 +30,12 @@ class Batch:
 
 def payload_of(packet: Packet) -> bytes | None:
     """What Nexmon sent, if this is one of its UDP packets."""
-    at, data = _BEFORE_IP.get(packet.link), packet.data
-    if at is None or data[at : at + 1] != b"\x45" or data[at + 9 : at + 10] != b"\x11":
+    at, data = _BEFORE_IP.get(packet[0]), packet[3]
+    if at is None or not data.startswith(MAGIC, at + 28) or data[at] != 0x45 or data[at + 9] != 17:
         return None
-    return data[at + 28 :] if data.startswith(MAGIC, at + 28) else None
+    return data[at + 28 :]
 
 
-@cache
 def _unpacker(chip: str, bandwidth: int) -> Any:
     try:
         import csiread
@@ -78,14 +76,17 @@ class Nexmon:
                 "whole, with tcpdump -s 0"
             )
         primary = (channel >> 8 & 7) % (bandwidth // 20) if stated else 0
-        unpacker, rows = _unpacker(chip, bandwidth), np.empty((len(payloads), count), "c8")
+        unpacker, rows = _unpacker(chip, bandwidth), np.empty((len(payloads), count), complex)
+        unpack, magic = unpacker.pmsg, 2 * MAGIC
+        unpack(magic + first[4:])
+        unpacked = unpacker.csi[0]  # it uses the same array every time
         for k, payload in enumerate(payloads):
-            unpacker.pmsg(2 * MAGIC + payload[4:])  # newer firmware keeps the RSSI there
-            rows[k] = unpacker.csi[0]
+            unpack(magic + payload[4:])  # newer firmware keeps the RSSI there
+            rows[k] = unpacked
         receiver = f"bcm{chip} core {(first[12] | first[13]) & 7}, {bandwidth} MHz"
         receiver += f" (part {primary + 1})" * (bandwidth > 20)
         receiver += f" at {5 if channel >> 14 else 2.4} GHz"
-        csi = rows[:, SUBCARRIERS + 64 * primary + 32 - count // 2]
+        csi = rows.astype("c8").take(SUBCARRIERS + 64 * primary + 32 - count // 2, axis=1)
         return Batch(mac.hex(":"), receiver, time_s, csi)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.packing import packable
-from rfprint.wifi.method import WINDOW, Likeness, Visit, cosines
+from rfprint.wifi.method import WINDOW, Likeness, Summary, Visit, cosines
 
 BITS, SEGMENTS, NODES, NEIGHBOURS = 8, 26, 5, 3
 INCIDENCE_GAIN = 0.1  # the paper's alpha, beta and gamma
@@ -59,9 +59,6 @@ class _ByWindow:
     def fingerprint(self, summary: np.ndarray) -> np.ndarray:
         return summary[1:] / max(summary[0], 1)
 
-    def foreign(self, csi: np.ndarray, fingerprint: np.ndarray) -> int:
-        return 0  # one packet says too little
-
 
 @packable
 @dataclass
@@ -72,9 +69,9 @@ class Direct(_ByWindow):
     def fit(cls, visits: Sequence[Visit]) -> "Direct":
         return cls()
 
-    def summary(self, csi: np.ndarray, skew_ppm: float | None) -> tuple[np.ndarray, int]:
+    def summary(self, csi: np.ndarray, skew_ppm: float | None, claimed: Any = None) -> Summary:
         levels = amplitudes(csi)
-        return np.r_[len(levels), levels.sum(axis=0)], len(levels)
+        return Summary(np.r_[len(levels), levels.sum(axis=0)], len(levels))
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         seen = 1 - 4 * np.sqrt(np.mean((fingerprints - self.fingerprint(summary)) ** 2, axis=1))
@@ -137,11 +134,11 @@ class Hypergraph(_ByWindow):
         model.weights = [one.detach().numpy() for one in weights]
         return model
 
-    def summary(self, csi: np.ndarray, skew_ppm: float | None) -> tuple[np.ndarray, int]:
+    def summary(self, csi: np.ndarray, skew_ppm: float | None, claimed: Any = None) -> Summary:
         fields, operators = self._graphs(csi, skew_ppm)
         rows = _embedded(self.weights, fields - self.centre, operators)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30
-        return np.r_[len(rows), rows.sum(axis=0)], WINDOW * len(rows)
+        return Summary(np.r_[len(rows), rows.sum(axis=0)], WINDOW * len(rows))
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         seen = cosines(self.fingerprint(summary), fingerprints)

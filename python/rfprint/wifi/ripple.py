@@ -11,14 +11,14 @@ from functools import cache
 import numpy as np
 
 from rfprint.packing import packable
-from rfprint.wifi.method import WINDOW, Likeness, Visit, cosines
+from rfprint.wifi.method import WINDOW, Likeness, Summary, Visit, cosines
 from rfprint.wifi.nexmon import SUBCARRIERS
 
 DELAY_SAMPLES, SHAPES = 11, 24  # of 50 ns, either side of the mean delay; and the shapes they allow
 SHRINKAGE = 0.4
 NOISIEST = 0.1  # of a packet's power that may be left over; noise alone leaves half
 _ADJACENT = np.diff(SUBCARRIERS) == 1
-_COUNT = len(SUBCARRIERS)
+_COUNT, _DELAYS = len(SUBCARRIERS), 1024
 
 
 @cache
@@ -28,31 +28,40 @@ def _slow_shapes() -> np.ndarray:
     return np.linalg.eigh(np.sinc(apart * 2 * DELAY_SAMPLES / 64))[1][:, -SHAPES:]
 
 
-def _power(values: np.ndarray) -> np.ndarray:
-    return values.real**2 + values.imag**2
+@cache
+def _tables() -> tuple[np.ndarray, np.ndarray]:
+    """The slow shapes for real and imaginary parts side by side, and ways to undo a delay."""
+    turns = np.exp(-2j * np.pi * np.outer(np.arange(_DELAYS) / _DELAYS, SUBCARRIERS))
+    return np.kron(_slow_shapes(), np.eye(2)).astype("f4"), turns.astype("c8")
+
+
+def _energy(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows.view("f4"), rows.view("f4"))
 
 
 def _ratio(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A ripple's real parts, and then its imaginary parts."""
-    ripple = sums * (1 / (weights.real + 1e-30))
-    return np.concatenate([ripple.real, ripple.imag], axis=-1)
+    ripple = np.stack([sums.real, sums.imag], axis=-2) / (weights.real[..., None, :] + 1e-30)
+    return ripple.reshape(*sums.shape[:-1], 2 * _COUNT)
 
 
 def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each packet and subcarrier, the ripple times its weight, and that weight. Faded
     subcarriers and noisy packets weigh little, and those that are only noise are left out."""
-    seen = csi * (1 / response).astype("c8")
-    seen /= np.sqrt(_power(seen).mean(axis=1, keepdims=True)) + 1e-20
-    turn = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ _ADJACENT.astype("c8"))
-    angles = np.outer(turn, SUBCARRIERS.astype("f4"))
-    seen *= np.cos(angles) - 1j * np.sin(angles)
-    shapes = _slow_shapes().astype("c8")
-    channel = seen @ shapes @ shapes.T
+    shapes, turns = _tables()
+    seen = np.multiply(csi, 1 / response, dtype="c8", order="C")
+    step = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ _ADJACENT.astype("c8"))
+    seen *= turns.take(np.rint(step * (_DELAYS / 2 / np.pi)).astype(int), 0, mode="wrap")
+    channel = (seen.view("f4") @ shapes @ shapes.T).view("c8")
     seen -= channel
-    left, strength = _power(seen).mean(axis=1), _power(channel)
-    good = (left < NOISIEST) & (strength.mean(axis=1) > 0.5)
-    trust = 1 / (left[good, None] + 1e-6)
-    return trust * (channel.conj() * seen)[good], trust * (strength[good] + 0.05)
+    left, fitted = _energy(seen), _energy(channel)
+    if not (good := left < NOISIEST * fitted).all():
+        seen, channel, left, fitted = seen[good], channel[good], left[good], fitted[good]
+    trust = (1 / (left + 1e-6 * fitted))[:, None]
+    weights = channel.real**2 + channel.imag**2 + (0.05 / _COUNT) * fitted[:, None]
+    seen *= np.conjugate(channel, out=channel)
+    seen.view("f4")[:] *= trust
+    return seen, weights * trust
 
 
 def _usual_response(visits: Sequence[Visit]) -> np.ndarray:
@@ -106,10 +115,13 @@ class Ripple:
         root = np.linalg.cholesky((1 - SHRINKAGE) * shared + SHRINKAGE * np.eye(size))
         return cls(response, np.linalg.inv(root).T)
 
-    def summary(self, csi: np.ndarray, skew_ppm: float | None) -> tuple[np.ndarray, int]:
+    def summary(
+        self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
+    ) -> Summary:
         terms = _terms(csi, self.response)
-        halves = [[one[half::2].sum(axis=0, dtype=complex) for half in (0, 1)] for one in terms]
-        return np.array(halves), len(terms[0])
+        halves = np.array([[one[half::2].sum(axis=0) for half in (0, 1)] for one in terms], complex)
+        foreign = 0 if claimed is None else self._foreign(_ratio(*terms), claimed)
+        return Summary(halves, len(terms[0]), foreign)
 
     def fingerprint(self, summary: np.ndarray) -> np.ndarray:
         return _ratio(*summary.sum(axis=1))
@@ -125,12 +137,11 @@ class Ripple:
         share = 2 * agreement / (1 + agreement)
         return Likeness(seen, seen / share**0.5 if share > 0.3 else np.ones(len(seen)))
 
-    def foreign(self, csi: np.ndarray, fingerprint: np.ndarray) -> int:
+    def _foreign(self, ripples: np.ndarray, claimed: np.ndarray) -> int:
         """Each packet's ripple holds about 1 times its own device's, give or take its noise."""
-        ripples = _ratio(*_terms(csi, self.response)) @ self.whitening.astype("f4")
-        fingerprint = fingerprint @ self.whitening
-        size = fingerprint @ fingerprint
-        held = ripples @ fingerprint / (size + 1e-30)
-        rest = (ripples**2).sum(axis=1) - held**2 * size
+        ripples, claimed = ripples @ self.whitening.astype("f4"), claimed @ self.whitening
+        size = claimed @ claimed
+        held = ripples @ claimed.astype("f4") / (size + 1e-30)
+        rest = _energy(ripples) - held**2 * size
         doubt = np.sqrt(np.maximum(rest, 0) / (_COUNT - SHAPES) / 2 / (size + 1e-30))
         return int(np.sum(held < np.minimum(0.35, 1 - 3 * doubt)))

@@ -32,19 +32,20 @@ class Capture:
         self._csi_packets = 0
 
     def batches(self, unpack: bool = True) -> Iterator[Batch]:
-        collector, due_s = self._collector, 0.0
+        collector, due_s = self._collector, 0.0 if self._path == "-" else None
         for packet in packets_in(self._path):
+            link, _, time_s, _, _ = packet
             if (payload := payload_of(packet)) is None:
-                self._others[packet.link] += 1
-                if packet.link in LINKS:
+                self._others[link] += 1
+                if link in LINKS:
                     self.beacons.add(packet)
                 continue
             self._csi_packets += 1
             if unpack:
-                collector.add(payload, packet.time_s)
-                if collector.waiting >= BATCH or (self._path == "-" and time.monotonic() > due_s):
+                collector.add(payload, time_s)
+                if collector.waiting >= BATCH or (due_s is not None and time.monotonic() > due_s):
                     yield from collector.batches()
-                    due_s = time.monotonic() + LATEST_S
+                    due_s = None if due_s is None else time.monotonic() + LATEST_S
         yield from collector.batches()
         if collector.refused and not collector.taken:
             raise InputError(f"{self.name}: {collector.why_refused}")
