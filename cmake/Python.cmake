@@ -24,10 +24,12 @@ foreach(module _core _blocks)
     target_link_options(${module} PRIVATE -Wl,--exclude-libs,ALL)
 endforeach()
 
-# conda-forge builds GNU Radio with a blank pybind11 ABI tag.
+# conda-forge builds GNU Radio with a blank pybind11 ABI tag. Both modules need it, as they share types.
 file(STRINGS ${Gnuradio_DIR}/GrPybind.cmake blank_abi REGEX "PYBIND11_BUILD_ABI")
 if(blank_abi)
-    target_compile_definitions(_blocks PRIVATE PYBIND11_COMPILER_TYPE="" PYBIND11_BUILD_ABI="")
+    foreach(module _core _blocks)
+        target_compile_definitions(${module} PRIVATE PYBIND11_COMPILER_TYPE="" PYBIND11_BUILD_ABI="")
+    endforeach()
 endif()
 
 if(SKBUILD)
