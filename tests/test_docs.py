@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from conftest import ROOT
 from rfprint.positioner.client import Client
 
@@ -14,9 +16,18 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
-def test_the_commands_page(tmp_path):
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("commands.md", "genuine"),
+        ("transient.md", "genuine"),
+        ("locate.md", "A1"),
+        ("wifi.md", "genuine"),
+    ],
+)
+def test_a_pages_examples(tmp_path, page, printed):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for line in "".join(examples("commands.md", "sh")).splitlines():
+    for line in "".join(examples(page, "sh")).splitlines():
         done = subprocess.run(
             line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
@@ -25,10 +36,21 @@ def test_the_commands_page(tmp_path):
             True,
             False,
         ), line
-    (script,) = examples("commands.md", "python")
-    assert "genuine" in subprocess.check_output(
+    (script,) = examples(page, "python")
+    assert printed in subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, text=True
     )
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in slugs, (page, anchor)
 
 
 def test_the_ten_line_positioner(tmp_path):
