@@ -24,17 +24,21 @@ MAY_IMPORT = {
 }
 
 
+def layers_used_by(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            names = [(start + name.name).split(".") for name in node.names]
+            yield from (name[1] for name in names if name[0] == "rfprint" and len(name) > 1)
+
+
 def test_python_layers():
-    for layer, allowed in MAY_IMPORT.items():
-        for path in (ROOT / "python/rfprint" / layer).glob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.ImportFrom) and node.module.startswith("rfprint"):
-                    used = (
-                        {node.module.split(".")[1]}
-                        if "." in node.module
-                        else {name.name for name in node.names}
-                    )
-                    assert used <= allowed | {layer}, path
+    package = ROOT / "python/rfprint"
+    for path in package.rglob("*.py"):
+        layer = path.relative_to(package).parts[0].removesuffix(".py")
+        if layer not in ("cli", "__init__", "__main__"):
+            allowed = PLAIN if layer in PLAIN else MAY_IMPORT[layer]
+            assert set(layers_used_by(path)) <= allowed | {layer}, path
 
 
 def test_the_core_includes_neither_gnu_radio_nor_the_simulator():

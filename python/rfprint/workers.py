@@ -6,6 +6,7 @@ import logging
 import os
 import pickle
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -110,6 +111,8 @@ class Workers:
             return self._cluster()
         from joblib.externals.loky import ProcessPoolExecutor
 
+        # It renews a worker that has grown, as by loading PyTorch, and nothing is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         pool = ProcessPoolExecutor(self._jobs, initializer=_follow_parent, initargs=(os.getpid(),))
         self._cleanup.callback(pool.shutdown, kill_workers=True)
         return pool

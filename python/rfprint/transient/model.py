@@ -29,6 +29,7 @@ METHODS: dict[str, tuple[Any, dict[str, str]]] = {
     "gaussian": (AmplitudeMethod, {"kind": "gaussian", "classifier": "svm"}),
 }
 SURE = 0.9  # the probability that a genuine verdict needs
+WELL_INSIDE = 0.8  # and the misfit; just short of the limit, a stranger is about as likely
 LIKE_A_BURST = 0.3  # of the energy that a template explains; noise stays under 0.15
 
 
@@ -85,6 +86,9 @@ class TransientModel(Model):
         nearest, confidence = self.labels[order[0]], float(shares[order[0]])
         if not reading.misfit <= 1:
             verdict, reason = UNKNOWN, "its transient is unlike that of every enrolled transmitter"
+        elif reading.misfit > WELL_INSIDE:
+            verdict = INCONCLUSIVE
+            reason = f"its transient is only somewhat like that of {nearest}; try another burst"
         elif confidence >= SURE:
             verdict, reason = GENUINE, f"its transient is that of {nearest}"
         else:

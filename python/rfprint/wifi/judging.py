@@ -16,7 +16,7 @@ FAR_OUT = 1.5  # a misfit of CSI beyond which it is another radio
 DRIFT_PPM = 3  # that a change of temperature may add
 WIDEST_PPM = 1.5  # of a spread within which skew alone may pass a device
 SKEW_SHARE = 0.25
-FOREIGN_SHARE = 0.15
+FOREIGN_SHARE, FEWEST_FOREIGN = 0.15, 8
 
 
 @dataclass
@@ -107,7 +107,7 @@ def decided(model: WifiModel, heard: Heard, fit: Fit, claim: int) -> tuple[str, 
         return COUNTERFEIT, f"it has the address of {name}, but the signal of {other}"
     if fit.excluded[claim]:
         return COUNTERFEIT, f"it has the address of {name}, but not its signal"
-    if heard.foreign > max(FOREIGN_SHARE * heard.usable, 4):
+    if heard.foreign >= max(FOREIGN_SHARE * heard.usable, FEWEST_FOREIGN):
         reason = f"{heard.foreign} of its {heard.usable} packets are from another radio than {name}"
         return COUNTERFEIT, reason
     rivals = np.flatnonzero(passing & (fit.cost < fit.cost[claim] + 1))

@@ -23,7 +23,7 @@ class Likeness(NamedTuple):
     """To each fingerprint, up to 1."""
 
     seen: np.ndarray
-    at_most: np.ndarray  # had there been no noise
+    at_most: np.ndarray  # that noise could be hiding
 
 
 def cosines(vector: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -128,14 +128,18 @@ class Ripple:
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         """Faded subcarriers count for less. Noise lowers a cosine; the two halves share the ripple
-        and not the noise, which says by how much at most."""
+        and not the noise, so their agreement says by how much, at least and at most."""
         strength = np.tile(summary[1].real.sum(axis=0), 2)
         whitening = np.sqrt(np.minimum(strength / strength.mean(), 1))[:, None] * self.whitening
         seen = cosines(self.fingerprint(summary) @ whitening, fingerprints @ whitening)
         even, odd = _ratio(*summary) @ whitening
-        agreement = max(float(cosines(even, odd[None])[0]) - 0.1, 0)
-        share = 2 * agreement / (1 + agreement)
-        return Likeness(seen, seen / share**0.5 if share > 0.3 else np.ones(len(seen)))
+        agreement = float(cosines(even, odd[None])[0])
+
+        def without_noise(agreement: float) -> np.ndarray:
+            return np.minimum(seen * np.sqrt((1 + agreement) / (2 * agreement)), 1)
+
+        least = without_noise(max(agreement + 0.1 * (1 - agreement**2), 0.45))
+        return Likeness(least, without_noise(agreement - 0.1) if agreement > 0.28 else 1 + 0 * seen)
 
     def _foreign(self, ripples: np.ndarray, claimed: np.ndarray) -> int:
         """Each packet's ripple holds about 1 times its own device's, give or take its noise."""
