@@ -142,6 +142,7 @@ def _timed(folder: Path, n: int, interface: int, text: str) -> str:
                 compile_flowgraph(APPS / f"{words[0]}.grc", folder),
                 *words[1:],
             ]
+    os.sync()  # or a command that commits would wait for the inputs to reach the disk
     _, wall_s, peak_mb = program(*RFPRINT * (interface == 0), *words, folder=folder)
     return f"{wall_s:7.2f} s {peak_mb:5.0f} MB"
 

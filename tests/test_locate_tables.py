@@ -33,6 +33,7 @@ def read(tmp_path, text, name="table.csv", **options):
         CLEAN.replace("location,north,south", "LOCATION, North ,SOUTH"),
         "Survey of 3 May 2026\n\n" + CLEAN.replace("\ngate", "\n,,\n\ngate") + "\n\n",
         CLEAN.replace("south\n", "south\n,(dBm),(dBm)\n") + "Total,-173.5,-118\n",
+        CLEAN.replace("south\n", "south\n,-,-\n"),
         CLEAN.replace("-72", "\N{MINUS SIGN}72 dBm").replace("-51,", "-51,N/A"),
         "dock,-50.5,-70\ndock,-51,\ngate,-72,-48\n",
         "date,north,south,EPC,Room\n03/05/26,-50.5,-70,E2,dock\n3 May,-51,,E2,dock\n"

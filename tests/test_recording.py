@@ -111,6 +111,9 @@ def test_other_formats(tmp_path, iq):
         "k": np.asfortranarray(pairs),
     }.items():
         np.save(tmp_path / name, array)
+    np.savetxt(tmp_path / "n.csv", pairs, delimiter=";", header="Bench 2\nI;Q", comments="")
+    np.savetxt(tmp_path / "o.txt", pairs[:, ::-1], header="Q I", comments="")
+    np.testing.assert_array_equal(open_recording(tmp_path / "o.txt", 2e6).read(), iq)
     savemat(tmp_path / "l.mat", {"I": pairs[:, 0], "Q": pairs[:, 1]})
     for path in sorted(tmp_path.iterdir()):
         assert epcs(path, rate=2e6) == [EPC], path

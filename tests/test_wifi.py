@@ -124,8 +124,8 @@ def simulated(rfprint):
     rfprint("wifi", "simulate", "sim")
     assert len(rfprint("wifi", "train", "wifi.model", "sim/train", "--json").lines) == 4
 
-    def verdicts(*words):
-        lines = rfprint("wifi", "identify", "wifi.model", *words, "--json").lines
+    def verdicts(*words, **options):
+        lines = rfprint("wifi", "identify", "wifi.model", *words, "--json", **options).lines
         return [(line["label"], line["verdict"]) for line in lines]
 
     return verdicts
@@ -172,6 +172,8 @@ def test_several_senders_in_one_capture(rfprint, simulated, tmp_path):
 def test_the_live_stream_and_the_flowgraph_agree_with_the_file(simulated, run_flowgraph, tmp_path):
     expected = simulated("sim/test/spoofed.pcap", "--window=100")
     assert expected == [("device2", "counterfeit")] * 2
+    with (tmp_path / "sim/test/spoofed.pcap").open() as pipe:
+        assert simulated("-", stdin=pipe) == expected
     lines = run_flowgraph("wifi_monitor", "--capture=sim/test/spoofed.pcap")
     assert [(line["label"], line["verdict"]) for line in lines] == expected
     words = [*RFPRINT, "wifi", "identify", "wifi.model", "--udp=0", "--json"]

@@ -37,7 +37,8 @@ class Table:
     """Prints records as they come: as JSON lines, or as the columns named with their widths."""
 
     def __init__(self, as_json: bool, **columns: int) -> None:
-        self._as_json, self._columns, self._started = as_json, columns, False
+        self._as_json, self._started = as_json, False
+        self._columns = {key: max(width, len(key)) for key, width in columns.items()}
         self._coloured = sys.stdout.isatty()
 
     def add(self, record: Record) -> None:

@@ -177,7 +177,8 @@ def _rows_of_data(columns: list[Column]) -> np.ndarray:
     aside = where(columns[0], lambda text: bool(_ASIDE.match(text)))
     aside |= (filled == 1) & where(columns[0], lambda text: " " in text and len(text) > 20)
     firsts = [one.texts[one.codes[0]].strip() for one in columns]
-    aside[0] |= any(map(_UNIT.fullmatch, firsts)) and not _is_data(firsts)
+    is_nameless = any(not (first or one.is_numeric) for first, one in zip(firsts, columns))
+    aside[0] |= (is_nameless or any(map(_UNIT.fullmatch, firsts))) and not _is_data(firsts)
     return (filled > 0) & ~(repeated | aside)
 
 

@@ -41,6 +41,7 @@ def open_text(path: Path) -> Recording:
     """A sample on each line, or I and Q, below any title or header."""
     _check_size(path)
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace('"', "")
+    text = text.replace("\N{MINUS SIGN}", "-")
     first = re.search(r"^[ \t]*[-+]?\.?\d[-+\d.eE,; \t]*$", text, re.M)
     if not first:
         raise InputError(f"{path} has no line that holds only numbers")
@@ -54,6 +55,8 @@ def open_text(path: Path) -> Recording:
         raise InputError(f"{path} must hold a sample, or I and Q, on each line: {error}") from error
     if array.shape[1] == 2 and (np.diff(array[:, 0]) > 0).all():  # an oscilloscope's time column
         return _from_array(path, array[:, 1], (len(array) - 1) / np.ptp(array[:, 0]))
+    if re.search(r"(?im)^\W*(q|imag\w*)\W+(i|real)\W*\Z", text[: first.start()]):
+        array = array[:, ::-1]
     return _from_array(path, array, 0)
 
 

@@ -33,6 +33,10 @@ class Heard:
     skew: Skew | None = None
     held: list[np.ndarray] = field(default_factory=list)  # too few yet to be worth summarising
 
+    @property
+    def trait(self) -> str:
+        return "signal" if self.packets else "clock"
+
     def absorb(self, model: WifiModel, csi: np.ndarray, claim: int | None = None) -> None:
         """`claim` is the number of a device, if not of the one that owns the address."""
         self.packets += len(csi)
@@ -87,14 +91,15 @@ def fit_of(model: WifiModel, heard: Heard) -> Fit:
     return Fit(misfit, cost, doubted, (least > FAR_OUT) | (beyond > 0), enough)
 
 
-def _why_nothing(model: WifiModel, heard: Heard, name: str) -> str:
+def _why_nothing(model: WifiModel, heard: Heard, name: str | None) -> str:
+    lacks = f"{name} was not" if name else "no device was"
     if heard.packets and heard.usable < WINDOW / 2 and heard.receiver in model.galleries:
         return f"only {heard.usable} of its packets have clean CSI; capture at least {WINDOW}"
     if heard.packets:
-        return f"{name} was not enrolled through a {heard.receiver}; enrol it through this one"
+        return f"{lacks} enrolled through this receiver ({heard.receiver})"
     if heard.skew and heard.skew.reason:
         return f"its skew cannot be told: {heard.skew.reason}"
-    return f"{name} was not enrolled with beacons timed by this kind of clock; enrol some"
+    return f"{lacks} enrolled with beacons timed by this kind of clock"
 
 
 def decided(model: WifiModel, heard: Heard, fit: Fit, claim: int) -> tuple[str, str]:
@@ -104,9 +109,9 @@ def decided(model: WifiModel, heard: Heard, fit: Fit, claim: int) -> tuple[str, 
     passing = (fit.misfit <= 1) & fit.enough
     other = model.devices[best].name
     if best != claim and passing[best] and fit.doubted[claim] and not passing[claim]:
-        return COUNTERFEIT, f"it has the address of {name}, but the signal of {other}"
+        return COUNTERFEIT, f"it has the address of {name}, but the {heard.trait} of {other}"
     if fit.excluded[claim]:
-        return COUNTERFEIT, f"it has the address of {name}, but not its signal"
+        return COUNTERFEIT, f"it has the address of {name}, but not its {heard.trait}"
     if heard.foreign >= max(FOREIGN_SHARE * heard.usable, FEWEST_FOREIGN):
         reason = f"{heard.foreign} of its {heard.usable} packets are from another radio than {name}"
         return COUNTERFEIT, reason
@@ -114,7 +119,7 @@ def decided(model: WifiModel, heard: Heard, fit: Fit, claim: int) -> tuple[str, 
     if passing[claim] and (rivals := rivals[rivals != claim]).size:
         return INCONCLUSIVE, f"it cannot be told from {model.devices[rivals[0]].name}"
     if passing[claim] and best == claim:
-        return GENUINE, f"its signal is that of {name}"
+        return GENUINE, f"its {heard.trait} is that of {name}"
     if heard.usable:
         return INCONCLUSIVE, f"its signal is only somewhat like that of {name}; capture for longer"
     return INCONCLUSIVE, (
@@ -131,11 +136,14 @@ def judge(model: WifiModel, heard: Heard) -> Verdict:
         verdict, reason = decided(model, heard, fit, claim)
     elif fit.best is None:
         verdict = UNKNOWN
-        reason = f"its address is not enrolled; {_why_nothing(model, heard, 'every device')}"
+        reason = f"its address is not enrolled; {_why_nothing(model, heard, None)}"
     elif decided(model, heard, fit, fit.best)[0] == GENUINE:
-        verdict, reason = UNKNOWN, f"its address is not enrolled, but its signal is that of {label}"
+        verdict, reason = (
+            UNKNOWN,
+            f"its address is not enrolled, but its {heard.trait} is that of {label}",
+        )
     else:
-        verdict, reason = UNKNOWN, "neither its address nor its signal is enrolled"
+        verdict, reason = UNKNOWN, f"neither its address nor its {heard.trait} is enrolled"
     scored = fit.best if claim is None else claim
     misfit = math.nan if scored is None else float(fit.misfit[scored])
     skew = heard.skew.record() if heard.skew else {}
