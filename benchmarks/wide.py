@@ -1,6 +1,7 @@
 """Every command, its Python call and its flowgraph, on a usual input and on ten times that"""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -142,7 +143,11 @@ def _timed(folder: Path, n: int, interface: int, text: str) -> str:
                 compile_flowgraph(APPS / f"{words[0]}.grc", folder),
                 *words[1:],
             ]
-    os.sync()  # or a command that commits would wait for the inputs to reach the disk
+    for name in re.findall(r"\w+\.(?:cf32|pcap)", text):  # so that the disk is not what is timed
+        with (folder / name).open("rb") as file:
+            while file.read(1 << 24):
+                pass
+    os.sync()
     _, wall_s, peak_mb = program(*RFPRINT * (interface == 0), *words, folder=folder)
     return f"{wall_s:7.2f} s {peak_mb:5.0f} MB"
 
