@@ -21,7 +21,7 @@ def examples(page, language):
     [
         ("commands.md", "genuine"),
         ("transient.md", "genuine"),
-        ("locate.md", "A1"),
+        ("locate.md", "B4"),
         ("wifi.md", "genuine"),
     ],
 )
