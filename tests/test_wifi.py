@@ -111,6 +111,14 @@ def test_another_campaign(data):
         assert row["impostors_passed"].value <= 0.01
 
 
+@pytest.mark.parametrize("names", [["oneplus"], ["oneplus", "Thinkpad"]])
+def test_one_capture_in_a_deep_fade_is_enough_to_train_on(data, names):
+    devices = read_devices(data / "wifi/nexmon-devices/places")
+    known, tested = {n: devices[n][:1] for n in names}, {n: own[2::2] for n, own in devices.items()}
+    row = study.Outcome([study._run(known, tested, "default", "csi")]).row()
+    assert (row["genuine_passed"].value > 0.98, row["impostors_passed"].value) == (True, 0)
+
+
 def test_a_spoofer_that_talks_between_the_genuine_packets(data):
     folder = data / "wifi/nexmon-devices"
     model, later = train(read_devices(folder / "places")), read_devices(folder / "conditions")

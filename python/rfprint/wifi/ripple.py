@@ -15,6 +15,7 @@ from rfprint.wifi.method import WINDOW, Likeness, Summary, Visit, cosines
 from rfprint.wifi.nexmon import SUBCARRIERS
 
 DELAY_SAMPLES, SHAPES = 11, 24  # of 50 ns, either side of the mean delay; and the shapes they allow
+NOTCH_TERMS = 3
 SHRINKAGE = 0.4
 NOISIEST = 0.1  # of a packet's power that may be left over; noise alone leaves half
 _ADJACENT = np.diff(SUBCARRIERS) == 1
@@ -45,14 +46,24 @@ def _ratio(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return ripple.reshape(*sums.shape[:-1], 2 * _COUNT)
 
 
+def _centred(csi: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Without the receiver's response, or the packet's mean delay."""
+    seen = np.multiply(csi, 1 / response, dtype="c8", order="C")
+    step = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ _ADJACENT.astype("c8"))
+    seen *= _tables()[1].take(np.rint(step * (_DELAYS / 2 / np.pi)).astype(int), 0, mode="wrap")
+    return seen
+
+
+def _slow(seen: np.ndarray) -> np.ndarray:
+    shapes = _tables()[0]
+    return (seen.view("f4") @ shapes @ shapes.T).view("c8")
+
+
 def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each packet and subcarrier, the ripple times its weight, and that weight. Faded
     subcarriers and noisy packets weigh little, and those that are only noise are left out."""
-    shapes, turns = _tables()
-    seen = np.multiply(csi, 1 / response, dtype="c8", order="C")
-    step = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ _ADJACENT.astype("c8"))
-    seen *= turns.take(np.rint(step * (_DELAYS / 2 / np.pi)).astype(int), 0, mode="wrap")
-    channel = (seen.view("f4") @ shapes @ shapes.T).view("c8")
+    seen = _centred(csi, response)
+    channel = _slow(seen)
     seen -= channel
     left, fitted = _energy(seen), _energy(channel)
     if not (good := left < NOISIEST * fitted).all():
@@ -64,28 +75,29 @@ def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return seen, weights * trust
 
 
+def _notch(csi: np.ndarray) -> np.ndarray:
+    """The receiver's high-pass filter. Undoing it multiplies by a series in 1 / frequency, so the
+    one that leaves least over is a linear fit, which no room can bend."""
+    powers = 1.0 / SUBCARRIERS ** np.arange(NOTCH_TERMS + 1)[:, None]
+    response = np.ones(_COUNT, complex)
+    for _ in range(3):
+        seen = _centred(csi, response)
+        trust = (_energy(seen - _slow(seen)) + 1e-5 * _energy(seen) + 1e-20) ** -0.5
+        parts = (seen * response * trust[:, None] * powers[:, None]).astype("c8")
+        left = (parts - _slow(parts)).reshape(len(powers), -1).T.astype(complex)
+        response = 1 / (1 - np.linalg.lstsq(left[:, 1:], left[:, 0], rcond=None)[0] @ powers[1:])
+    return response
+
+
 def _usual_response(visits: Sequence[Visit]) -> np.ndarray:
-    """What all the devices have in common, which is mostly the receiver's filters."""
-
-    def typical(csi: np.ndarray) -> np.ndarray:
-        level, steps = np.log(np.abs(csi) + 1), csi[:, 1:] * csi[:, :-1].conj()
-        turns = np.angle(steps * steps.sum(axis=1, keepdims=True).conj())
-        level -= level.mean(axis=1, keepdims=True)
-        return np.r_[np.median(level, axis=0), np.median(turns, axis=0)]
-
-    middle = np.median([typical(visit.csi[:300]) for visit in visits], axis=0)
-    response = np.exp(middle[:_COUNT] + 1j * np.r_[0, np.cumsum(middle[_COUNT:])])
+    """What all the devices have in common."""
+    notch = _notch(np.concatenate([one.csi[: 4 + 2000 // len(visits)] for one in visits]))
+    terms = (_terms(visit.csi[:300], notch) for visit in visits)
+    ripples = np.array([a.sum(axis=0) / (b.sum(axis=0) + 1e-9) for a, b in terms])
     labels = np.array([visit.label for visit in visits])
-    for _ in range(2):
-        terms = (_terms(visit.csi[:300], response) for visit in visits)
-        ripples = np.array([a.sum(axis=0) / (b.sum(axis=0) + 1e-9) for a, b in terms])
-        response *= 1 + np.mean([ripples[labels == k].mean(axis=0) for k in set(labels)], axis=0)
-    # The mean of a few devices holds much of each one's ripple, and the mean of one holds it all.
-    # So a share of what is neither slow nor the notch at the carrier is given back.
-    notch = 1.0 / SUBCARRIERS[:, None] ** np.arange(1, 7)
-    shapes = np.c_[_slow_shapes(), notch]
-    smooth = shapes @ np.linalg.lstsq(shapes, response, rcond=None)[0]
-    return response + (smooth - response) / len(set(labels))
+    means = [ripples[labels == label].mean(axis=0) for label in np.unique(labels)]
+    # The mean of a few devices holds much of each one's own ripple, and that of one holds it all.
+    return notch * (1 + np.mean(means, axis=0) * (1 - 1 / len(means)))
 
 
 @packable
