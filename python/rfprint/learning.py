@@ -2,7 +2,7 @@
 starts quickly and gives the same answers under every later scikit-learn."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -37,6 +37,11 @@ def folds(labels: np.ndarray, count: int = 5, visits: np.ndarray | None = None) 
             for own, number in zip(owns, numbers):
                 fold[own] = number * min(count, number.max() + 1) // (number.max() + 1)
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+
+def joined(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The folds' results, one after another."""
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 def class_means(rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
+from rfprint.files import check_unpacked_size
+
 LARGEST_BYTES = 4 << 30
 _CLASSES: dict[str, type] = {}
 Class = TypeVar("Class", bound=type)
@@ -56,8 +58,7 @@ def pack(file: BinaryIO, header: dict[str, Any], content: Any, compress: bool = 
 
 def _opened(path: Path) -> zipfile.ZipFile:
     bundle = zipfile.ZipFile(path)
-    if sum(member.file_size for member in bundle.infolist()) > LARGEST_BYTES:
-        raise ValueError(f"it unpacks to over {LARGEST_BYTES >> 30} GB")
+    check_unpacked_size(bundle, LARGEST_BYTES)
     return bundle
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from rfprint.cli.output import sentence
 from rfprint.errors import InputError
 from rfprint.positioner.protocol import PositionerError
 
@@ -50,9 +51,7 @@ def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     wanted, module = next((word for word in argv if not word.startswith("-")), None), None
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
+        command = commands.add_parser(name, help=summary, description=sentence(summary))
         if name == wanted:
             module = import_module(f"rfprint.cli.{name}")
             module.configure(command)

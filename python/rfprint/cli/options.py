@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rfprint.cli.output import sentence
 from rfprint.errors import InputError
 from rfprint.labelled import visible_files
 from rfprint.recording import RAW_FORMATS, Opener, is_recording
@@ -95,9 +96,7 @@ def actions(
     group = parser.add_subparsers(required=True, metavar="ACTION")
 
     def add(name: str, summary: str, action: Action) -> argparse.ArgumentParser:
-        command = group.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
+        command = group.add_parser(name, help=summary, description=sentence(summary))
         command.set_defaults(action=action)
         return command
 

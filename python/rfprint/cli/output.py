@@ -15,6 +15,10 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def sentence(summary: str) -> str:
+    return f"{summary[0].upper()}{summary[1:]}."
+
+
 def printable(text: str) -> str:
     """Users' names must not act on the terminal."""
     return text if text.isprintable() else ascii(text)[1:-1]

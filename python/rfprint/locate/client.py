@@ -1,4 +1,4 @@
-"""Talking to `locate serve`. It loads quickly, for scripts that ask one thing."""
+"""Talking to `locate serve`."""
 
 from typing import Any
 

@@ -16,6 +16,7 @@ from unicodedata import normalize
 import numpy as np
 
 from rfprint.errors import InputError
+from rfprint.files import check_unpacked_size
 
 EXTENSIONS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl")
 LARGEST_BYTES, MOST_CELLS, MOST_COLUMNS = 1 << 30, 100_000_000, 2000
@@ -43,7 +44,7 @@ def number_in(cell: str) -> float | None:
     return float(match[1].replace(",", ".")) if match else None
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     name: str
     texts: list[str]  # each different cell once
@@ -220,8 +221,7 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
         return "" if value is None else f"{value:.0f}" if is_whole else str(value)
 
     with zipfile.ZipFile(path) as bundle:
-        if sum(member.file_size for member in bundle.infolist()) > LARGEST_BYTES:
-            raise ValueError("it unpacks to over 1 GB")
+        check_unpacked_size(bundle, LARGEST_BYTES)
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:

@@ -59,8 +59,9 @@ class Fading:
     def fit(cls, summary: Summary, band: Band) -> "Fading":
         rss, position = summary.patterns.rss, band.position(summary.patterns.channel)
         means, spreads = np.repeat(summary.means.T[:, None], STEPS, 1), summary.spreads.T.copy()
+        heard = np.isfinite(rss + position)
         for receiver, location in np.ndindex(spreads.shape):
-            own = (summary.labels == location) & np.isfinite(rss + position)[:, receiver]
+            own = (summary.labels == location) & heard[:, receiver]
             if own.sum() >= 8:
                 means[receiver, :, location], others = _smoothed(
                     position[own, receiver], rss[own, receiver]
@@ -107,10 +108,9 @@ class Phases:
         slopes, concentrations = np.zeros((2, *summary.means.T.shape), "f4")
         bends = np.zeros((len(slopes), STEPS, slopes.shape[1]), "f4")
         tried = np.linspace(-50 * np.pi, 50 * np.pi, 801)
+        heard = np.isfinite(position + turns)
         for receiver, location in np.ndindex(slopes.shape):
-            own = np.flatnonzero(
-                (summary.labels == location) & np.isfinite(position + turns)[:, receiver]
-            )
+            own = np.flatnonzero((summary.labels == location) & heard[:, receiver])
             if len(own) < 8:
                 continue
             at, values = position[own, receiver], turns[own, receiver]

@@ -98,12 +98,7 @@ class LocationModel(Model):
         )
 
     def _calibrated(self, scores: np.ndarray, counts: Any) -> np.ndarray:
-        prior = (
-            self.method.prior
-            if isinstance(self.method, Committee)
-            else np.zeros(len(self.locations))
-        )
-        return (scores + prior / counts) * np.interp(counts, WINDOWS, self.sharpness)
+        return (scores + self.method.prior / counts) * np.interp(counts, WINDOWS, self.sharpness)
 
     def log_probabilities(self, patterns: Patterns) -> np.ndarray:
         """Of each location, from all the rows together."""
@@ -219,9 +214,8 @@ def train(
     fitted: Committee | Classic
     if method == "default":
         fitted, held_out = Committee.fit(patterns, labels, splits)
-        prior = fitted.prior
     else:
-        fitted, prior = Classic.fit(method, patterns, labels, locations, receivers), np.zeros(1)
+        fitted = Classic.fit(method, patterns, labels, locations, receivers)
         held_out = np.zeros((len(labels), len(locations)))
         for known, test in splits:
             part = Classic.fit(method, patterns[known], labels[known], locations, receivers)
@@ -236,8 +230,8 @@ def train(
         scores, counts = pooled(held_out[tested], streams, window)
         # Pooling can at best add the evidence up.
         highest = window**0.5 * (sharpness[0] if sharpness else 1 if method == "default" else 100)
-        scores = (scores + prior / counts[:, None])[some]
+        scores = (scores + fitted.prior / counts[:, None])[some]
         sharpness.append(calibration(scores, labels[tested][some], highest))
-    right = np.mean((held_out + prior)[tested].argmax(axis=1) == labels[tested])
+    right = np.mean((held_out + fitted.prior)[tested].argmax(axis=1) == labels[tested])
     validated = None if len(splits[0][0]) == len(labels) else float(right)
     return LocationModel(locations, scale, patterns, fitted, sharpness, validated)

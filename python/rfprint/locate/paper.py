@@ -2,6 +2,7 @@
 that heard nothing heard a little less than the weakest signal."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -76,6 +77,8 @@ class Lateration:
 @packable
 @dataclass
 class Classic:
+    prior: ClassVar[float] = 0.0  # none is added to its scores
+
     method: str
     unheard: float
     classifier: Perceptron | NearestMean | Lateration

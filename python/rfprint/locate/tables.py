@@ -66,7 +66,7 @@ def _by_heading(grid: Grid) -> tuple[dict[str, Column], list[Column]]:
         others += [roles.pop(role) for role in ("rss",) if role in roles]
         if "x" in roles and np.nanmax(np.r_[roles["x"].numbers, -np.inf]) < -20:
             others += [roles.pop(role) for role in "xy" if role in roles]
-    return roles, sorted(others, key=lambda one: [id(c) for c in grid.columns].index(id(one)))
+    return roles, sorted(others, key=grid.columns.index)
 
 
 def _by_content(grid: Grid, labelled: bool) -> tuple[dict[str, Column], list[Column]]:
@@ -82,7 +82,7 @@ def _by_content(grid: Grid, labelled: bool) -> tuple[dict[str, Column], list[Col
         else:
             rest.append(column)
     strengths = [one for one in rest if _is_dbm(one) and np.nanmax(one.numbers) <= 255]
-    rest = [one for one in rest if all(one is not other for other in strengths)]
+    rest = [one for one in rest if one not in strengths]
 
     def changes(column: Column) -> float:
         return float(np.mean(np.diff(column.codes) != 0)) if len(column.codes) > 1 else 0
@@ -106,13 +106,11 @@ def _by_content(grid: Grid, labelled: bool) -> tuple[dict[str, Column], list[Col
         )
     # A receiver that heard nothing still has its place in the order.
     first, last = (
-        ([id(c) for c in grid.columns].index(id(strengths[k])) for k in (0, -1))
-        if strengths
-        else (0, len(grid.columns))
+        (grid.columns.index(strengths[k]) for k in (0, -1)) if strengths else (0, len(grid.columns))
     )
-    taken = {id(one) for one in roles.values()}
+    taken = roles.values()
     return roles, [
-        one for one in grid.columns[first : last + 1] if id(one) not in taken and one.is_numeric
+        one for one in grid.columns[first : last + 1] if one not in taken and one.is_numeric
     ]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rfprint.errors import InputError
+from rfprint.files import check_unpacked_size
 from rfprint.recording.samples import Capture, Mapped, Recording, SampleType, whole_samples
 
 LARGEST_LOADED_BYTES = 2 << 30  # for the formats that cannot be read in pieces
@@ -21,8 +22,7 @@ def named_arrays(path: Path) -> dict[str, np.ndarray]:
         if isinstance(loaded, np.ndarray):
             return {path.stem: loaded}
         with loaded:
-            if sum(member.file_size for member in loaded.zip.infolist()) > LARGEST_LOADED_BYTES:
-                raise ValueError("it unpacks to over 2 GB")
+            check_unpacked_size(loaded.zip, LARGEST_LOADED_BYTES)
             return {name: np.asarray(loaded[name]) for name in loaded}
     except PermissionError:
         raise

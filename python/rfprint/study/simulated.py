@@ -42,8 +42,8 @@ def _visits(
     return visits
 
 
-def _search(bench: Bench) -> bool:
-    """Moves the tag as the station would, and says whether a good position was found."""
+def _search(bench: Bench) -> None:
+    """Moves the tag as the station would."""
     policy = Policy()
     snr_map = SnrMap.assumed(bench.travel_m, policy.threshold_db)
 
@@ -52,8 +52,7 @@ def _search(bench: Bench) -> bool:
         placements = [sighting.placement() for sighting in observe(bench, 0.024).sightings()]
         return placements[0].snr_db if placements and placements[0] else UNREAD_DB
 
-    readings = snr_map.search(measure, policy.threshold_db, policy.most_moves)
-    return max(readings.values()) >= policy.threshold_db
+    snr_map.search(measure, policy.threshold_db, policy.most_moves)
 
 
 def challenge(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.errors import InputError
-from rfprint.learning import Split, folds
+from rfprint.learning import Split, folds, joined
 from rfprint.recording import Opener, Recording
 from rfprint.report import figures
 from rfprint.report.findings import Findings
@@ -18,7 +18,7 @@ from rfprint.sim import transmitters
 from rfprint.transient import Example, TransientModel, find_bursts, read_examples, sensing, train
 from rfprint.transient.envelope import transient
 from rfprint.transient.leak import answers_from_noise
-from rfprint.transient.model import usable
+from rfprint.transient.model import counted, usable
 from rfprint.transient.paper import Describer, transient_window
 from rfprint.transient.template import spread_over
 from rfprint.verdict import GENUINE, UNKNOWN
@@ -96,7 +96,6 @@ class Recorded:
         examples, shape, faults = usable(read_examples(self.folder, self.opener))
         if not examples:
             raise InputError(f"{self.folder} has no usable burst: {'; '.join(faults)}")
-        left_out = "; ".join(f"{count} because {why}" for why, count in faults.items())
         labels = np.array([example.label for example in examples])
         if len(set(labels)) < 2:
             raise InputError(f"{self.folder} must hold bursts of at least two transmitters")
@@ -111,7 +110,7 @@ class Recorded:
                 protocols["across positions"] = folds(labels, 5, positions)
                 labels = np.char.add(labels, np.char.add("/", positions))
             protocols["by time"] = folds(labels)
-        return Material(examples, protocols, shape is None, left_out)
+        return Material(examples, protocols, shape is None, counted(faults))
 
 
 Source = Simulated | Recorded
@@ -127,13 +126,9 @@ def _answers(model: TransientModel, examples: Sequence[Example]) -> dict[str, np
     return answers | {"truth": np.array([example.label for example in examples]), "snr_db": snr_db}
 
 
-def _joined(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-
-
 def _trial(source: Source, protocol: str, method: str, choices: dict[str, Any]) -> dict[str, Any]:
     material = source.read()
-    return _joined(
+    return joined(
         [
             _answers(train(material.part(known), method, **choices), material.part(tested))
             for known, tested in material.protocols[protocol]

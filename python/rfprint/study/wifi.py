@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.errors import InputError
+from rfprint.learning import joined
 from rfprint.report import figures
 from rfprint.report.findings import Findings
 from rfprint.report.statistics import Rate, det_curve, rejected_at
@@ -132,7 +133,7 @@ class Outcome:
     def __init__(self, results: Sequence[Result]) -> None:
         if len({result["own"].shape[1] for result in results}) > 1:
             raise InputError("some captures hold too little to train on; give others with --test")
-        self.all = {key: np.concatenate([one[key] for one in results]) for key in results[0]}
+        self.all = joined(results)
         self.enrolled, self.whole = self.all["own"].any(axis=1), self.all["whole"]
         self.windows = self.enrolled & ~self.whole
         self.right = self.all["label"] == self.all["truth"]

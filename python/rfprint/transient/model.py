@@ -38,6 +38,10 @@ def _holds(template: Template, burst: Burst) -> bool:
     return aligned is not None and template.likeness(aligned) > LIKE_A_BURST
 
 
+def _turns_on(burst: Burst, cut_shape: Template | None) -> bool:
+    return _holds(cut_shape, burst) if cut_shape else bool(burst.onset)
+
+
 @packable
 @dataclass
 class TransientModel(Model):
@@ -75,7 +79,7 @@ class TransientModel(Model):
     def judge(self, burst: Burst) -> Verdict:
         self.check_rate(burst.sample_rate, "the burst")
         fault = burst.fault()
-        if not fault and not (_holds(self.cut_shape, burst) if self.cut_shape else burst.onset):
+        if not fault and not _turns_on(burst, self.cut_shape):
             fault = NO_TURN_ON
         if fault or (reading := self.method.read(burst)) is None:
             reason = fault or "the burst ends before the transients that the model knows do"
@@ -116,10 +120,14 @@ def usable(examples: Sequence[Example]) -> tuple[list[Example], Template | None,
         if len(tried) < 8 or 2 * sum(_holds(shape, burst) for burst in tried) < len(tried):
             shape = None
     for k, example in enumerate(examples):
-        if not faults[k] and not (_holds(shape, example.burst) if shape else example.burst.onset):
+        if not faults[k] and not _turns_on(example.burst, shape):
             faults[k] = NO_TURN_ON
     kept = [example for example, fault in zip(examples, faults) if not fault]
     return kept, shape, Counter(filter(None, faults))
+
+
+def counted(faults: Counter[str]) -> str:
+    return "; ".join(f"{count} because {fault}" for fault, count in faults.items())
 
 
 def train(
@@ -147,7 +155,7 @@ def train(
             f"no transmitter may be called {UNKNOWN!r}, which is the answer for others"
         )
     kept, shape, faults = usable(examples)
-    why = "; ".join(f"{count} because {fault}" for fault, count in faults.items())
+    why = counted(faults)
     labels = np.array([names.index(example.label) for example in kept], int)
     counts = np.bincount(labels, minlength=len(names))
     if counts.min() < FEWEST_BURSTS:

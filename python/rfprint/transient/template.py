@@ -9,7 +9,7 @@ from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
 from rfprint import _core
-from rfprint.transient.alignment import Baseband, Template, carrier_offset, cut
+from rfprint.transient.alignment import Aligned, Baseband, Template, carrier_offset, cut
 from rfprint.transient.bursts import FEWEST_SAMPLES, Burst, power
 
 MOST_BURSTS = 200  # more would not sharpen it
@@ -58,13 +58,16 @@ def _scaled(wave: np.ndarray, onset: int) -> Template:
     return Template(wave, onset, max(4, onset // 2), len(wave) if len(wave) <= 512 else 256)
 
 
-def _rows(template: Template, bursts: Sequence[Signal]) -> np.ndarray:
-    aligned = [template.align(burst) for burst in bursts]
-    return np.array([one.samples for one in aligned if one] or [template.wave])
+def _aligned(template: Template, bursts: Sequence[Signal]) -> list[Aligned]:
+    return list(filter(None, map(template.align, bursts)))
+
+
+def _rows(template: Template, aligned: Sequence[Aligned]) -> np.ndarray:
+    return np.array([one.samples for one in aligned] or [template.wave])
 
 
 def _averaged(template: Template, bursts: Sequence[Signal]) -> Template:
-    rows = _rows(template, bursts)
+    rows = _rows(template, _aligned(template, bursts))
     weights = 1 / (
         power(rows - np.median(rows.real, axis=0) - 1j * np.median(rows.imag, axis=0)).mean(axis=1)
         + 1e-9
@@ -78,7 +81,8 @@ def _averaged(template: Template, bursts: Sequence[Signal]) -> Template:
 def _shared_length(template: Template, bursts: Sequence[Signal]) -> int:
     """Data differ from burst to burst, and may spell out an address, so the template ends where
     the bursts stop agreeing."""
-    rows, onset = _rows(template, bursts), template.onset
+    aligned = _aligned(template, bursts)
+    rows, onset = _rows(template, aligned), template.onset
     settled = min(2 * onset, len(template) - 1)
     scatter = power(rows - rows.mean(axis=0)).mean(axis=0)
     scatter = uniform_filter1d(scatter, max(8, len(template) // 100))
@@ -86,7 +90,6 @@ def _shared_length(template: Template, bursts: Sequence[Signal]) -> int:
     apart = np.flatnonzero(scatter[settled:] > 2 * usual + 0.15)
     ends = list(settled + apart[:1])
     if template.band > 0.2:  # modulated: one different bit is a sudden turn of the slow phase
-        aligned = filter(None, map(template.align, bursts))
         turns = np.diff([one.slow_phase for one in aligned] or [template.step_centres]).std(axis=0)
         sudden = template.step_centres[:-1][turns > 0.25 + 3 * np.median(turns[:8])]
         ends += list(sudden[sudden > settled][:1])
@@ -112,8 +115,7 @@ def learn_template(bursts: Sequence[Signal], has_onset: bool) -> Template:
         return _scaled(_core.mix_down(wave, turn), before)
 
     def agreement(template: Template) -> float:
-        aligned = [template.align(burst) for burst in spread_over(bursts, 16)]
-        return sum(template.likeness(one) for one in aligned if one)
+        return sum(map(template.likeness, _aligned(template, spread_over(bursts, 16))))
 
     template = _averaged(max(map(from_one, spread_over(bursts, 8)), key=agreement), bursts)
     for _ in range(2):

@@ -14,7 +14,11 @@ log = logging.getLogger(__name__)
 
 EXTENSIONS = (".pcap", ".pcapng", ".cap")
 LARGEST_BLOCK = 1 << 24
-_PCAP = {0xA1B2C3D4: 1e-6, 0xA1B23C4D: 1e-9}
+_PCAP = {
+    struct.pack(f"{order}I", magic): (order, tick_s)
+    for magic, tick_s in ((0xA1B2C3D4, 1e-6), (0xA1B23C4D, 1e-9))
+    for order in "<>"
+}
 _SECTION = b"\n\r\r\n"
 _CUT = "it ends inside a packet"
 _OTHERS = {
@@ -100,18 +104,14 @@ def packets_in(path: str | Path) -> Iterator[Packet]:
             return data
 
         magic = file.read(4)
-        sources = [_pcapng(read)] if magic == _SECTION else []
-        for order, name in (("<", "little"), (">", "big")):
-            if tick_s := _PCAP.get(int.from_bytes(magic, name)):  # type: ignore[arg-type]
-                sources = [_pcap(file, read, order, tick_s)]
-        if not sources:
+        if magic != _SECTION and magic not in _PCAP:
             start = magic + file.read(12)
             kinds = (kind for sign, kind in _OTHERS.items() if start.startswith(sign))
             is_intel = start[2:3] in (b"\xbb", b"\xc1")
             other = "an Intel 5300 CSI log" if is_intel else "something else" if start else "empty"
             raise InputError(f"{path} is not a pcap or pcapng capture: it is {next(kinds, other)}")
         try:
-            yield from sources[0]
+            yield from _pcap(file, read, *_PCAP[magic]) if magic in _PCAP else _pcapng(read)
         except (ValueError, IndexError, struct.error) as error:
             log.warning(
                 "%s is cut off or damaged (%s); the packets before that are used", path, error

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,13 @@ LIVE_WINDOW = 100
 MOST_SENDERS = 10_000  # at once; beyond it, the one heard longest ago is judged early
 
 
+@dataclass
+class _Sender:
+    heard: Heard
+    held: np.ndarray  # packets that are too few yet to be worth summarising
+    was_judged: bool = False
+
+
 class Identifier:
     """Gives a verdict for each `window` packets of a sender, or without it, one at the end."""
 
@@ -30,40 +38,39 @@ class Identifier:
             raise InputError(f"a window must be of at least {WINDOW} packets")
         self._model, self._window = model, window
         self.skews = {skew.bssid: skew for skew in skews}
-        self._senders: OrderedDict[tuple[str, str], Heard] = OrderedDict()
-        self._judged: set[tuple[str, str]] = set()
+        self._senders: OrderedDict[tuple[str, str], _Sender] = OrderedDict()
 
     def take(self, batch: Batch) -> Iterator[Verdict]:
-        key, csi = (batch.mac, batch.receiver), batch.csi
-        heard = self._senders.pop(key, None) or Heard(*key)
+        key = batch.mac, batch.receiver
+        sender = self._senders.pop(key, None) or _Sender(Heard(*key), batch.csi[:0])
+        heard, csi = sender.heard, np.concatenate([sender.held, batch.csi])
         heard.skew = self.skews.get(batch.mac)
-        csi, heard.held = np.concatenate([*heard.held, csi]), []
         while self._window and heard.packets + len(csi) >= self._window:
             heard.time_s, count = batch.time_s, self._window - heard.packets
             heard.absorb(self._model, csi[:count])
             yield judge(self._model, heard)
             heard, csi = Heard(*key, skew=heard.skew), csi[count:]
-            self._judged.add(key)
+            sender.was_judged = True
         if count := len(csi) // WINDOW * WINDOW:
             heard.absorb(self._model, csi[:count])
-        heard.held, heard.time_s = [csi[count:].copy()], batch.time_s
-        self._senders[key] = heard
+        heard.time_s = batch.time_s
+        self._senders[key] = _Sender(heard, csi[count:].copy(), sender.was_judged)
         if len(self._senders) > MOST_SENDERS:
-            yield from self._ended(*self._senders.popitem(last=False))
+            yield from self._ended(self._senders.popitem(last=False)[1])
 
-    def _ended(self, key: tuple[str, str], heard: Heard) -> Iterator[Verdict]:
+    def _ended(self, sender: _Sender) -> Iterator[Verdict]:
+        heard = sender.heard
         heard.skew = self.skews.get(heard.mac)
-        heard.absorb(self._model, heard.held[0])
+        heard.absorb(self._model, sender.held)
         # The few packets after a sender's last full window are no news.
-        if heard.packets >= WINDOW or key not in self._judged:
+        if heard.packets >= WINDOW or not sender.was_judged:
             yield judge(self._model, heard)
-        self._judged.discard(key)
 
     def finish(self, beacons_only: Iterable[Skew] = ()) -> Iterator[Verdict]:
         """Judges what is left, and those of `beacons_only` that sent no CSI."""
         senders, self._senders = self._senders, OrderedDict()
         for key in sorted(senders):
-            yield from self._ended(key, senders[key])
+            yield from self._ended(senders[key])
         macs = {mac for mac, _ in senders}
         for skew in beacons_only:
             if skew.bssid not in macs:
@@ -95,14 +102,16 @@ def identify(
 
 def check_enrolment(model: WifiModel, name: str, evidence: Sequence[Evidence]) -> None:
     """Raises if adding these captures would blend another radio into an enrolled device."""
-    for claim, device in enumerate(model.devices):
-        for one in evidence if device.name == name else []:
-            for receiver in one.csi or [None]:
-                heard = Heard(one.mac, receiver, skew=one.skew)
-                if receiver:
-                    heard.absorb(model, one.csi[receiver])
-                if decided(model, heard, fit_of(model, heard), claim)[0] == COUNTERFEIT:
-                    raise InputError(
-                        f"{one.file} is unlike what is enrolled as {name}; if the device has "
-                        "changed, enrol it with --replace"
-                    )
+    names = [device.name for device in model.devices]
+    if name not in names:
+        return
+    for one in evidence:
+        for receiver in one.csi or [None]:
+            heard = Heard(one.mac, receiver, skew=one.skew)
+            if receiver:
+                heard.absorb(model, one.csi[receiver])
+            if decided(model, heard, fit_of(model, heard), names.index(name))[0] == COUNTERFEIT:
+                raise InputError(
+                    f"{one.file} is unlike what is enrolled as {name}; if the device has changed, "
+                    "enrol it with --replace"
+                )

@@ -2,7 +2,8 @@
 afterwards, as the claim to be checked."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,6 @@ class Heard:
     foreign: int = 0
     time_s: float | None = None
     skew: Skew | None = None
-    held: list[np.ndarray] = field(default_factory=list)  # too few yet to be worth summarising
 
     @property
     def trait(self) -> str:
@@ -61,7 +61,7 @@ class Fit:
     excluded: np.ndarray  # beyond doubt
     enough: np.ndarray  # whether the evidence could pass it
 
-    @property
+    @cached_property
     def best(self) -> int | None:
         return int(np.nanargmin(self.cost)) if np.isfinite(self.cost).any() else None
 

@@ -86,7 +86,7 @@ class Nexmon:
         receiver = f"bcm{chip} core {(first[12] | first[13]) & 7}, {bandwidth} MHz"
         receiver += f" (part {primary + 1})" * (bandwidth > 20)
         receiver += f" at {5 if channel >> 14 else 2.4} GHz"
-        csi = rows.astype("c8").take(SUBCARRIERS + 64 * primary + 32 - count // 2, axis=1)
+        csi = rows.take(SUBCARRIERS + 64 * primary + 32 - count // 2, axis=1).astype("c8")
         return Batch(mac.hex(":"), receiver, time_s, csi)
 
 

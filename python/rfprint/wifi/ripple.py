@@ -23,17 +23,12 @@ _COUNT, _DELAYS = len(SUBCARRIERS), 1024
 
 
 @cache
-def _slow_shapes() -> np.ndarray:
-    """Slepian's sequences, for these subcarriers."""
-    apart = np.subtract.outer(SUBCARRIERS, SUBCARRIERS)
-    return np.linalg.eigh(np.sinc(apart * 2 * DELAY_SAMPLES / 64))[1][:, -SHAPES:]
-
-
-@cache
 def _tables() -> tuple[np.ndarray, np.ndarray]:
-    """The slow shapes for real and imaginary parts side by side, and ways to undo a delay."""
+    """Slepian's sequences for real and imaginary parts side by side, and ways to undo a delay."""
+    apart = np.subtract.outer(SUBCARRIERS, SUBCARRIERS)
+    shapes = np.linalg.eigh(np.sinc(apart * 2 * DELAY_SAMPLES / 64))[1][:, -SHAPES:]
     turns = np.exp(-2j * np.pi * np.outer(np.arange(_DELAYS) / _DELAYS, SUBCARRIERS))
-    return np.kron(_slow_shapes(), np.eye(2)).astype("f4"), turns.astype("c8")
+    return np.kron(shapes, np.eye(2)).astype("f4"), turns.astype("c8")
 
 
 def _energy(rows: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import socket
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from rfprint.errors import InputError
@@ -101,6 +101,6 @@ class Stream:
             log.warning("dropped %d packets so far: %s", self.dropped, why)
         return batches
 
-    def batches(self, stopping: Callable[[], bool] = lambda: False) -> Iterator[Batch]:
-        while not stopping():
+    def batches(self) -> Iterator[Batch]:
+        while True:
             yield from self.receive()
