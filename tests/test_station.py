@@ -267,6 +267,19 @@ def test_doctor_tells_clipping_from_leak():
     assert diagnose([loud])["reason"].startswith("leak")
 
 
+@pytest.mark.parametrize("clipping", [False, True])
+@pytest.mark.parametrize("cause, lucky", [("late ACK", 1), ("late ACK", 16), ("bad CRC", 3)])
+def test_doctor_does_not_take_lucky_reads_for_a_setting_that_works(cause, lucky, clipping):
+    from rfprint.station.doctor import diagnose
+
+    row = {"amplitude": 1, "rx_gain_db": 0, "leak_dbfs": -9, "clipping": False, "snr_db": 20}
+    failing = row | {"reads": 0, "failures": {cause: 16, "no reply": 5}}
+    stray = row | {"reads": lucky, "failures": {cause: 16 - lucky}, "clipping": clipping}
+    found = diagnose([failing] * 4 + [stray])
+    assert (found["ok"], found["reason"].split(":")[0]) == (False, cause)
+    assert diagnose([row | {"reads": 15, "failures": {cause: 1, "no reply": 40}}] * 5)["ok"]
+
+
 def test_a_usrp_is_not_opened_without_a_region(store_path, monkeypatch, capsys):
     from rfprint.cli import main
 

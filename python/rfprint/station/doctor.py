@@ -37,10 +37,18 @@ def sweep(probe: Probe, amplitude: float | None, seconds: float = 0.15) -> Itera
             }
 
 
+def _mostly_reads(row: dict[str, Any]) -> bool:
+    """Whether most ACKs bring an EPC. A lucky read does not make a setting work."""
+    return row["reads"] > sum(row["failures"].get(reason, 0) for reason in ("late ACK", "bad CRC"))
+
+
 def diagnose(rows: list[dict[str, Any]]) -> dict[str, Any]:
     """The best setting, or why none works."""
     clean = [row for row in rows if not row["clipping"]]
-    reading = [row for row in clean if row["reads"]]
+    # Latency is the same at every setting, so all the rows together are the evidence for it.
+    if sum(row["failures"].get("late ACK", 0) for row in clean) > sum(row["reads"] for row in rows):
+        return {"type": "diagnosis", "ok": False, "reason": why_no_epc({"late ACK": 1})}
+    reading = [row for row in clean if _mostly_reads(row)]
     roomy = [row for row in reading if row["leak_dbfs"] <= 20 * np.log10(HEADROOM)] or reading
     if roomy:
         # Within a decibel of the best, less power and gain is better.
@@ -60,7 +68,7 @@ def diagnose(rows: list[dict[str, Any]]) -> dict[str, Any]:
             "leak: the carrier clips the receiver at every setting; turn the antennas away "
             "from each other or add attenuation"
         )
-    elif any(row["reads"] for row in rows):
+    elif any(map(_mostly_reads, rows)):
         reason = f"clipping: tags answer only where {ADVICE['clipping']}"
     elif all(row["leak_dbfs"] is None for row in rows):
         reason = (
