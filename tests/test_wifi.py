@@ -4,15 +4,19 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from conftest import RFPRINT
+from rfprint.cli import main
+from rfprint.errors import InputError
 from rfprint.sim.wifi import any_climate, like_radios, write_csi
 from rfprint.study import wifi as study
 from rfprint.wifi import Identifier, WifiModel, identify, read_devices, train
 from rfprint.wifi.capture import packets_in
+from rfprint.wifi.identify import check_enrolment
 from rfprint.wifi.nexmon import Batch, payload_of
 from rfprint.wifi.paper import gramian_fields, hypergraphs
 from rfprint.workers import Workers
@@ -156,6 +160,17 @@ def test_enrolling_changes_nothing_that_was_trained(rfprint, simulated, tmp_path
     assert len(rfprint("wifi", "devices", "wifi.model", "--remove", "new", "--json").lines) == 4
 
 
+@pytest.mark.parametrize("address_of", [0, 1, 4])
+def test_more_captures_are_checked_against_the_named_device_whatever_the_address(model, address_of):
+    random = np.random.default_rng(2)
+    visit = replace(RADIOS[0].visit(random, 22, 55, 300), mac=RADIOS[address_of].mac, skew=None)
+    check_enrolment(model, "d0", [visit])
+    (csi,) = visit.csi.values()
+    csi[::3] = RADIOS[2].csi(random, 22, 55, 100)
+    with pytest.raises(InputError, match="unlike what is enrolled as d0"):
+        check_enrolment(model, "d0", [visit])
+
+
 def test_skew_alone_on_real_beacons(rfprint, data, tmp_path):
     whole = (data / "wifi/beacons/five-aps.pcap").read_bytes()
     middle = 24 + 94 * 236
@@ -202,6 +217,17 @@ def test_the_live_stream_and_the_flowgraph_agree_with_the_file(simulated, run_fl
         finally:
             process.terminate()
         assert "Dropped 4 packets" in process.stderr.read()
+        assert process.wait() == 1
+
+
+def test_stopping_the_live_stream_while_a_verdict_is_printed(model, tmp_path, monkeypatch, capsys):
+    csi = RADIOS[1].csi(np.random.default_rng(0), 20, 60, 100)
+    spoofed = Batch(RADIOS[0].mac, next(iter(model.fitted)), 0, csi)
+    model.save(tmp_path / "m")
+    monkeypatch.setattr("rfprint.wifi.sources.Stream.batches", lambda _: [spoofed])
+    monkeypatch.setattr("rfprint.cli.output.Table.add", mock.Mock(side_effect=KeyboardInterrupt))
+    assert main(["wifi", "identify", str(tmp_path / "m"), "--udp=0"]) == 1
+    assert "Dropped 0 packets" in capsys.readouterr().err
 
 
 def test_memory_is_flat(model, tmp_path):

@@ -125,10 +125,10 @@ def run(arguments: argparse.Namespace) -> int:
             )
             try:
                 for record in itertools.islice(results, count):
-                    table.add_all([record])
                     all_well &= (
                         record.get("verdict", "genuine") == "genuine" and "refused" not in record
                     )
+                    table.add_all([record])
             except KeyboardInterrupt:
                 say("Stopping.")
         live.report_timing(station.reader)

@@ -1,6 +1,6 @@
 import argparse
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -200,12 +200,20 @@ def _devices(arguments: argparse.Namespace) -> int:
     return _list(model, arguments.json)
 
 
-def _listened(model: WifiModel, arguments: argparse.Namespace, skews: Any) -> Iterator[Verdict]:
-    identifier = Identifier(model, arguments.window or LIVE_WINDOW, skews)
-    with closing(Stream(arguments.udp, _nexmon(arguments))) as stream, suppress(KeyboardInterrupt):
+class _VerdictTable(Table):
+    all_genuine = True
+
+    def show(self, verdicts: Iterable[Verdict]) -> None:
+        for verdict in verdicts:
+            self.all_genuine &= verdict.genuine  # first, since whoever reads it may stop us at once
+            self.add_all([verdict.record()])
+
+
+def _listen(identifier: Identifier, stream: Stream, table: _VerdictTable) -> None:
+    with closing(stream), suppress(KeyboardInterrupt):
         say(f"Listening on UDP 127.0.0.1:{stream.port}")
         for batch in stream.batches():
-            yield from identifier.take(batch)
+            table.show(identifier.take(batch))
     say(f"Dropped {stream.dropped} packets")
 
 
@@ -214,19 +222,17 @@ def _identify(arguments: argparse.Namespace) -> int:
         raise InputError("give either captures or --udp PORT")
     model, nexmon = WifiModel.load(arguments.model), _nexmon(arguments)
     skews = skews_in(arguments.beacons) if arguments.beacons else []
-    sources = [
-        identify(
-            model, name, nexmon, arguments.window or (name == "-") * LIVE_WINDOW or None, skews
-        )
-        for name in arguments.files
-    ] or [_listened(model, arguments, skews)]
     columns = {"file": max(map(len, arguments.files))} if arguments.files else {}
-    table = Table(arguments.json, **columns, mac=17, packets=7, label=12, verdict=12, reason=0)
-    all_genuine = True
-    for verdict in (verdict for source in sources for verdict in source):
-        table.add_all([verdict.record()])
-        all_genuine &= verdict.genuine
-    return 0 if all_genuine else 1
+    table = _VerdictTable(
+        arguments.json, **columns, mac=17, packets=7, label=12, verdict=12, reason=0
+    )
+    for name in arguments.files:
+        window = arguments.window or (LIVE_WINDOW if name == "-" else None)
+        table.show(identify(model, name, nexmon, window, skews))
+    if not arguments.files:
+        identifier = Identifier(model, arguments.window or LIVE_WINDOW, skews)
+        _listen(identifier, Stream(arguments.udp, nexmon), table)
+    return 0 if table.all_genuine else 1
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:

@@ -105,12 +105,13 @@ def check_enrolment(model: WifiModel, name: str, evidence: Sequence[Evidence]) -
     names = [device.name for device in model.devices]
     if name not in names:
         return
+    claim = names.index(name)
     for one in evidence:
         for receiver in one.csi or [None]:
             heard = Heard(one.mac, receiver, skew=one.skew)
             if receiver:
-                heard.absorb(model, one.csi[receiver])
-            if decided(model, heard, fit_of(model, heard), names.index(name))[0] == COUNTERFEIT:
+                heard.absorb(model, one.csi[receiver], claim)
+            if decided(model, heard, fit_of(model, heard), claim)[0] == COUNTERFEIT:
                 raise InputError(
                     f"{one.file} is unlike what is enrolled as {name}; if the device has changed, "
                     "enrol it with --replace"
