@@ -136,6 +136,16 @@ def test_a_stranger_is_unknown(model):
     assert {model.judge(one.burst).details["label"] for one in strangers} == {"unknown"}
 
 
+def test_few_bursts_to_train_on_do_not_let_strangers_pass():
+    passed = {True: [], False: []}
+    for seed in range(20, 60):
+        model = train(Simulated(seed, 2).draw(0, 8))
+        for one in Simulated(seed, 12).draw(1, 3):
+            passed[one.label in model.labels].append(model.judge(one.burst).genuine)
+    assert np.mean(passed[False]) < 0.1
+    assert np.mean(passed[True]) > 0.6
+
+
 def test_gain_phase_offset_and_delay_do_not_matter(model):
     random = np.random.default_rng(9)
     samples = other.burst(random, RADIOS[2], snr_db=20)

@@ -56,8 +56,8 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.maximum(lengths - 2 * rows @ centres.T, 0)
 
 
-def log_loss(scores: np.ndarray, labels: np.ndarray) -> float:
-    return float(-np.log(softmax(scores)[np.arange(len(labels)), labels] + 1e-4).mean())
+def log_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return -np.log(softmax(scores)[np.arange(len(labels)), labels] + 1e-4)
 
 
 def calibration(scores: np.ndarray, labels: np.ndarray, highest: float = 1) -> float:
@@ -65,7 +65,7 @@ def calibration(scores: np.ndarray, labels: np.ndarray, highest: float = 1) -> f
     from scipy.optimize import minimize_scalar
 
     def loss(log_factor: float) -> float:
-        return log_loss(scores * np.exp(log_factor), labels)
+        return float(log_losses(scores * np.exp(log_factor), labels).mean())
 
     return float(np.exp(minimize_scalar(loss, bounds=(-9, np.log(highest)), method="bounded").x))
 

@@ -8,6 +8,7 @@ import numpy as np
 from rfprint.transient.bursts import Burst
 
 FEWEST_BURSTS = 4  # of each transmitter
+WELL_INSIDE = 0.8  # the misfit that passes; just short of the limit, a stranger is about as likely
 
 
 @dataclass

@@ -17,7 +17,7 @@ from rfprint.transient.alignment import Template
 from rfprint.transient.bursts import NO_TURN_ON, Burst, find_bursts
 from rfprint.transient.dataset import Example
 from rfprint.transient.default import AlignedEnvelope
-from rfprint.transient.method import FEWEST_BURSTS, Method
+from rfprint.transient.method import FEWEST_BURSTS, WELL_INSIDE, Method
 from rfprint.transient.paper import AmplitudeMethod
 from rfprint.transient.template import learn_template, spread_over
 from rfprint.verdict import GENUINE, INCONCLUSIVE, UNKNOWN, Verdict
@@ -29,7 +29,6 @@ METHODS: dict[str, tuple[Any, dict[str, str]]] = {
     "gaussian": (AmplitudeMethod, {"kind": "gaussian", "classifier": "svm"}),
 }
 SURE = 0.9  # the probability that a genuine verdict needs
-WELL_INSIDE = 0.8  # and the misfit; just short of the limit, a stranger is about as likely
 LIKE_A_BURST = 0.3  # of the energy that a template explains; noise stays under 0.15
 
 
