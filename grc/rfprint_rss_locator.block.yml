@@ -33,7 +33,7 @@ templates:
 documentation: |
   Locates each tag from its strength, channel and phase at several antennas.
 
-  in0, in1...: a Gen2 Tag Receiver for each antenna, in the model's order. Connect both ok and fail, so that an antenna that reads nothing does not hold the others up.
+  in0, in1...: a Gen2 Tag Receiver for each antenna, in the model's order. Connect both ok and fail, so that an antenna that reads nothing does not hold the others up for 2 s.
   out: a PDU for each fix, for a Verdict Sink.
   Model: from "rfprint locate train".
   Window: the reads to pool for one fix.

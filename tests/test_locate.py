@@ -1,8 +1,11 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import rfprint as package
+from rfprint.blocks.messages import pdu, unpack
 from rfprint.locate import METHODS, LocationModel, Patterns, read_patterns, train
 from rfprint.sim.carpark import RECEIVERS, Site
 from rfprint.study.locations import Settings, evaluate
@@ -130,3 +133,32 @@ def test_gen2_reads_feed_it(rfprint, run_flowgraph, tmp_path):
     assert [(line["tag"], line["location"]) for line in lines] == [(EPC, "P1")] * 12
     fixes = run_flowgraph("locate_tags", *(f"--antenna{k}={n}" for k, n in enumerate(names, 1)))
     assert [(fix["tag"], fix["location"]) for fix in fixes] == [(EPC, "P1")] * 3
+
+
+@pytest.fixture
+def locator(tmp_path):
+    """Gives a function that tells it of reads, and the locations that it has sent."""
+    (tmp_path / "t.csv").write_text("location,1,2\n" + "both,-40,-40\nfirst,-40,\n" * 9)
+    train(read_patterns(tmp_path / "t.csv", True)).save(tmp_path / "m")
+    block, sent = package.rss_locator(str(tmp_path / "m"), 2).block, []
+    block.send = lambda _, fix: sent.append(json.loads(unpack(fix)["baseband"].tobytes()))
+
+    def hear(receiver, times_s):
+        for time_s in times_s:
+            read = pdu({"type": "epc", "epc": EPC, "rssi_db": -40.0, "time_s": float(time_s)})
+            getattr(block, f"_on_port_in{receiver}")(read)
+        assert not block.dropped
+        return [fix["location"] for fix in sent]
+
+    return hear
+
+
+def test_a_receiver_that_is_far_behind_is_waited_for(locator, monkeypatch):
+    monkeypatch.setattr("rfprint.blocks.locate.SILENCE_S", 1e9)
+    assert locator(0, range(2000)) == []
+    assert locator(1, range(2000)) == ["both"] * 400
+
+
+def test_a_silent_receiver_is_not_waited_for(locator, monkeypatch):
+    monkeypatch.setattr("rfprint.blocks.locate.SILENCE_S", 0)
+    assert locator(0, range(10)) == ["first"] * 2

@@ -1,9 +1,11 @@
 import math
-from collections import OrderedDict, defaultdict
+import time
+from collections import OrderedDict, defaultdict, deque
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pmt
 import zmq
 
 from rfprint.blocks.messages import Confluence, MessageBlock, result_pdu, unpack
@@ -13,7 +15,8 @@ from rfprint.locate.client import ADDRESS
 from rfprint.locate.patterns import Read
 from rfprint.sockets import connected
 
-MOST_TAGS = 10_000
+MOST_TAGS, MOST_READS = 10_000, 500_000  # waiting for a fix
+SILENCE_S = 2.0  # after which a receiver is no longer waited for
 
 
 def _read(fields: dict[str, Any]) -> Read:
@@ -48,35 +51,51 @@ class _Locator(MessageBlock):
         ports = {f"in{k}": partial(self._take, name) for k, name in enumerate(names)}
         super().__init__(ports, ["out"], receivers)
         self._window = window
-        self._reads: OrderedDict[str, dict[str, list[tuple[float, Read]]]] = OrderedDict()
+        self._reads: OrderedDict[str, dict[str, deque[tuple[float, Read]]]] = OrderedDict()
+        self._held = 0
         self._reached_s = dict.fromkeys(names, -math.inf)
+        self._heard_at: dict[str, float] = {}
 
     def _take(self, receiver: str, message: Any) -> None:
-        fields = unpack(message)
+        fields, now = unpack(message), time.monotonic()
         time_s = float(fields.get("time_s", fields.get("command_end_s", -math.inf)))
         self._reached_s[receiver] = max(self._reached_s[receiver], time_s)
+        self._heard_at = self._heard_at or dict.fromkeys(self._reached_s, now)
+        self._heard_at[receiver] = now
         if fields["type"] == "epc":
             entry, epc = (time_s, _read(fields)), str(fields["epc"])
-            self._reads.setdefault(epc, defaultdict(list))[receiver].append(entry)
-            if len(self._reads) > MOST_TAGS:
-                self._reads.popitem(last=False)
-                self.dropped += 1
+            self._reads.setdefault(epc, defaultdict(deque))[receiver].append(entry)
+            self._held += 1
+            while len(self._reads) > MOST_TAGS or self._held > MOST_READS:
+                self._held -= sum(map(len, self._reads.popitem(last=False)[1].values()))
+                self.note_drop(OverflowError("too many reads are waiting for a fix"))
             self._send_ready(epc)
+
+    def _is_awaited(self, time_s: float) -> bool:
+        """Whether a receiver may still give a read from then. Each runs in a thread of its own, and
+        can be any way behind the others; one that has stopped, or hears nothing, says nothing."""
+        return any(
+            reached_s < time_s
+            and (
+                time.monotonic() - self._heard_at[name] < SILENCE_S
+                or self.to_basic_block().nmsgs(pmt.intern(f"in{k}"))
+            )
+            for k, (name, reached_s) in enumerate(self._reached_s.items())
+        )
 
     def _send_ready(self, epc: str) -> None:
         while reads := self._reads.get(epc):
             full = [own[self._window - 1][0] for own in reads.values() if len(own) >= self._window]
-            # The receivers run in threads of their own, and one that hears nothing says nothing.
-            overdue = max(map(len, reads.values())) > self._window + 1024
-            if not full or (min(self._reached_s.values()) < min(full) - 1e-4 and not overdue):
+            if not full or self._is_awaited(min(full) - 1e-4):
                 return
             self._send(epc, min(full) + 1e-4)
 
     def _send(self, epc: str, until_s: float) -> None:
-        reads = self._reads[epc]
-        taken = {name: [read for at, read in own if at <= until_s] for name, own in reads.items()}
-        for name, own in taken.items():
-            del reads[name][: len(own)]
+        reads, taken = self._reads[epc], defaultdict(list)
+        for name, own in reads.items():
+            while own and not own[0][0] > until_s:
+                taken[name].append(own.popleft()[1])
+                self._held -= 1
         if not any(reads.values()):
             del self._reads[epc]
         belief = self._model.log_probabilities(Patterns.from_reads(self._model.receivers, taken))
