@@ -4,8 +4,10 @@ Only the 52 subcarriers of the primary 20 MHz are kept, since every OFDM frame f
 wide the channel is.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,11 @@ def payload_of(packet: Packet) -> bytes | None:
     if at is None or not data.startswith(MAGIC, at + 28) or data[at] != 0x45 or data[at + 9] != 17:
         return None
     return data[at + 28 :]
+
+
+def _place(payload: bytes) -> int:
+    """The spatial stream times 8, plus the core. Firmware differs in which byte holds it."""
+    return payload[12] | payload[13]
 
 
 def _unpacker(chip: str, bandwidth: int) -> Any:
@@ -76,17 +83,18 @@ class Nexmon:
                 "whole, with tcpdump -s 0"
             )
         primary = (channel >> 8 & 7) % (bandwidth // 20) if stated else 0
-        unpacker, rows = _unpacker(chip, bandwidth), np.empty((len(payloads), count), complex)
-        unpack, magic = unpacker.pmsg, 2 * MAGIC
+        unpacker, magic = _unpacker(chip, bandwidth), 2 * MAGIC
+        unpack, rows = unpacker.pmsg, bytearray()
         unpack(magic + first[4:])
-        unpacked = unpacker.csi[0]  # it uses the same array every time
-        for k, payload in enumerate(payloads):
+        unpacked = unpacker.csi[0].data  # it uses the same array every time
+        for payload in payloads:
             unpack(magic + payload[4:])  # newer firmware keeps the RSSI there
-            rows[k] = unpacked
-        receiver = f"bcm{chip} core {(first[12] | first[13]) & 7}, {bandwidth} MHz"
+            rows += unpacked
+        receiver = f"bcm{chip} core {_place(first) & 7}, {bandwidth} MHz"
         receiver += f" (part {primary + 1})" * (bandwidth > 20)
         receiver += f" at {5 if channel >> 14 else 2.4} GHz"
-        csi = rows.take(SUBCARRIERS + 64 * primary + 32 - count // 2, axis=1).astype("c8")
+        kept = SUBCARRIERS + 64 * primary + 32 - count // 2
+        csi = np.frombuffer(rows, complex).reshape(-1, count).astype("c8").take(kept, axis=1)
         return Batch(mac.hex(":"), receiver, time_s, csi)
 
 
@@ -102,19 +110,22 @@ class Collector:
     why_refused: str = ""
     _core: int | None = None
     _time_s: float = 0
-    _groups: dict[tuple[bytes, bytes, int], list[bytes]] = field(default_factory=dict)
+    _groups: dict[tuple[bytes, bytes, int], list[bytes]] = field(
+        default_factory=partial(defaultdict, list)
+    )
 
     def add(self, payload: bytes, time_s: float) -> None:
-        if len(payload) <= HEADER or not payload.startswith(MAGIC):
+        if (size := len(payload) - HEADER) > 0 and payload.startswith(MAGIC):
+            self._groups[payload[4:10], payload[12:18], size >> 3].append(payload)
+            self.waiting += 1
+            self._time_s = time_s
+        else:
             self.refused, self.why_refused = self.refused + 1, "they are not Nexmon's"
-        elif not (payload[12] | payload[13]) & 0x38:
-            key = payload[4:10], payload[12:18], (len(payload) - HEADER) // 8
-            self._groups.setdefault(key, []).append(payload)
-            self.waiting, self._time_s = self.waiting + 1, time_s
 
     def batches(self) -> Iterator[Batch]:
-        groups, self._groups, self.waiting = self._groups, {}, 0
-        cores = [(setting[0] | setting[1]) & 7 for _, setting, _ in groups]
+        groups = {key: own for key, own in self._groups.items() if not _place(own[0]) & 0x38}
+        self._groups.clear()
+        self.waiting, cores = 0, [_place(own[0]) & 7 for own in groups.values()]
         if self._core is None and cores:
             self._core = min(cores)
         for ((mac, _, _), payloads), core in zip(groups.items(), cores):
