@@ -6,9 +6,11 @@ import os
 import signal
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from scipy.io import loadmat, savemat
 
 from conftest import RFPRINT
 from helpers import trace
@@ -39,6 +41,16 @@ def test_pieces_lose_and_repeat_nothing(tmp_path):
         assert [event.get(key) for event in ours] == [event.get(key) for event in whole]
     times = ([event["time_s"] for event in events] for events in (ours, whole))
     np.testing.assert_allclose(*times, atol=1e-6)
+
+
+def test_a_file_that_must_be_loaded_whole_is_loaded_once(tmp_path):
+    savemat(
+        tmp_path / "a.mat", {"iq": standard_recording(20, 15)[0], "fs": 2e6}, do_compression=True
+    )
+    with mock.patch("scipy.io.loadmat", wraps=loadmat) as loading:
+        parts = batch.pieces([tmp_path / "a.mat"], Opener(), batch.DECODED_S)
+        ((_, lines),) = batch.decode(Workers(1), parts)
+    assert (len(events_in(lines)), loading.call_count) == (20, 1)
 
 
 def test_cores_give_what_one_process_gives(rfprint, recordings):

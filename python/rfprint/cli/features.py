@@ -25,8 +25,6 @@ def run(arguments: argparse.Namespace) -> int:
 
         columns += [NAMES[k] for k in SETS[arguments.paper]]
     table, total = csv.writer(sys.stdout), sum(len(piece.samples) for piece in parts)
-    if not arguments.json:
-        table.writerow(columns)
     is_quick = total < (2e7 if arguments.paper else 1.5e8)
     with (
         options.workers(arguments, is_quick) as workers,
@@ -40,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.json:
                 Table(True).add_many(dict(zip(columns, [piece.name, *row])) for row in rows)
             else:
+                if piece is parts[0]:  # only now is it known that the file opens
+                    table.writerow(columns)
                 table.writerows([as_text(piece.name), *row] for row in rows)
             progress(len(piece.samples))
     return 0

@@ -53,6 +53,11 @@ class Opener:
     def __call__(self, path: str | Path) -> Recording:
         return open_recording(path, self.rate, self.format, self.channel)
 
+    def reads_all_to_open(self, path: Path) -> bool:
+        slow: tuple[str, ...] = (".mat", ".sigmf.gz", ".sigmf.xz")
+        slow += () if self.format else tuple(f".{extension}" for extension in _NAMED_ONLY)
+        return path.name.lower().endswith(slow) and path.is_file()
+
 
 def checked(recording: Recording) -> Recording:
     path, channel = recording.name, recording.channel

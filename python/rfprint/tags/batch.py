@@ -27,9 +27,12 @@ class Piece:
     name: str
     path: Path
     opener: Opener
-    samples: range
+    samples: range  # only a guess, for showing progress, unless `was_opened`
+    was_opened: bool = True
 
     def decoding(self, magnitude: bool = False) -> Decoding:
+        if not self.was_opened:
+            return Decoding(self.opener(self.path), magnitude)
         with quietly():
             return Decoding(self.opener(self.path), magnitude, samples=self.samples)
 
@@ -37,12 +40,14 @@ class Piece:
 def pieces(paths: Sequence[str | Path], opener: Opener, seconds: float) -> list[Piece]:
     found = []
     for path in paths:
+        if opener.reads_all_to_open(file := Path(path).absolute()):
+            found.append(Piece(str(path), file, opener, range(file.stat().st_size), False))
+            continue
         recording = opener(path)
         step, whole = round(seconds * max(recording.sample_rate, 2e6)), range(len(recording))
         step = step if recording.is_mapped else len(whole)
         found += [
-            Piece(str(path), Path(path).absolute(), opener, whole[start : start + step])
-            for start in whole[::step]
+            Piece(str(path), file, opener, whole[start : start + step]) for start in whole[::step]
         ]
     return found
 
