@@ -7,7 +7,7 @@ from gnuradio import blocks, gr
 
 import rfprint
 from helpers import receiver_chain, trace, well_placed
-from rfprint.blocks.messages import pdu, unpack
+from rfprint.blocks.messages import MessageBlock, pdu, unpack
 from rfprint.sim.bench import Bench
 from synth import Air, standard_recording
 
@@ -115,9 +115,8 @@ def test_malformed_pdus_are_dropped_and_the_block_goes_on(name):
     good = next(m for m in run_chain(standard_recording(1, 20)[0]) if unpack(m)["type"] == "epc")
     if name == "iq_demod":
         good = pmt.cons(pmt.car(good), pmt.dict_ref(pmt.car(good), pmt.intern("iq"), pmt.PMT_NIL))
-    top, block, sink = gr.top_block(), getattr(rfprint, name)(), rfprint.features()
-    passed = []
-    sink.send = lambda _, message: passed.append(message)
+    top, block, passed = gr.top_block(), getattr(rfprint, name)(), []
+    sink = MessageBlock({"in": lambda message: passed.append(unpack(message))})
     top.msg_connect(block, "ok" if name == "cluster_decoder" else "out", sink, "in")
     for message in (*_broken_pdus(good), good):
         block.to_basic_block()._post(pmt.intern("in"), message)

@@ -237,6 +237,7 @@ def test_nonsense_at_every_port_is_counted_and_passes_nothing(name, store_path, 
     }
     made = getattr(package, name)(*arguments.get(name, list)())
     block, sent = getattr(made, "block", made), []
+    block._take_waiting()  # the operator starts by presenting a genuine tag
     block.send = lambda _, message: sent.append(pmt.write_string(message))
     for port in block._inputs:
         for message in nonsense():
@@ -267,6 +268,15 @@ def test_a_slow_consumer_holds_the_stream_back_and_loses_nothing(tmp_path):
     top.run()
     assert len(set(taken)) == 1500
     assert max(longest) <= 256 + 32
+
+
+def test_a_busy_port_does_not_starve_another():
+    taken = []
+    block = MessageBlock({port: lambda _, port=port: taken.append(port) for port in "ab"})
+    for port, message in [("a", pmt.PMT_T)] * 50 + [("b", pmt.PMT_T)] * 50:
+        block.to_basic_block()._post(pmt.intern(port), message)
+    block._on_port_a(pmt.PMT_T)
+    assert "".join(taken) == "a" + "ab" * 50
 
 
 def test_a_consumer_that_has_stopped_costs_bounded_memory_and_the_drops_are_counted():

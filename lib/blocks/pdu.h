@@ -125,16 +125,20 @@ public:
         }
     }
 
+    template <class T>
+    T get(const char* key) const
+    {
+        const pmt::pmt_t* entry = find(symbol(key));
+        if (!entry)
+            throw std::invalid_argument(std::string("missing key: ") + key);
+        return from_pmt<T>(pmt::cdr(*entry));
+    }
+
     template <class Record>
     Record read() const
     {
         Record record;
-        Record::fields(record, [&]<class T>(const char* key, T& value) {
-            const pmt::pmt_t* entry = find(symbol(key));
-            if (!entry)
-                throw std::invalid_argument(std::string("missing key: ") + key);
-            value = from_pmt<T>(pmt::cdr(*entry));
-        });
+        Record::fields(record, [&]<class T>(const char* key, T& value) { value = get<T>(key); });
         return record;
     }
 

@@ -39,9 +39,18 @@ Outlet::Outlet(gr::basic_block& block, const char* port)
 
 void Outlet::send(const pmt::pmt_t& message)
 {
+    if (publish(message))
+        keep_pace();
+}
+
+bool Outlet::publish(const pmt::pmt_t& message)
+{
     d_block.message_port_pub(d_port, message);
-    if (++d_sent % sends_per_check)
-        return;
+    return ++d_sent % sends_per_check == 0;
+}
+
+void Outlet::keep_pace()
+{
     for (pmt::pmt_t rest = d_block.message_subscribers(d_port); pmt::is_pair(rest);
          rest = pmt::cdr(rest)) {
         const gr::basic_block_sptr subscriber = global_block_registry.block_lookup(pmt::caar(rest));

@@ -17,6 +17,9 @@ public:
     /// Registers the port, unless the block has it already.
     Outlet(gr::basic_block& block, const char* port);
     void send(const pmt::pmt_t& message);
+    /// The halves of `send`. The first never waits, and says whether the second is due.
+    bool publish(const pmt::pmt_t& message);
+    void keep_pace();
     int64_t dropped() const { return d_dropped; }
 
 private:

@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,16 +23,12 @@ TEXT_KEYS = frozenset(
 Handler = Callable[[Any], None]
 
 
+_unpack = _blocks.Unpacker(TEXT_KEYS)
+
+
 def unpack(message: Any, payload_key: str = "baseband") -> dict[str, Any]:
     """A PDU or a dict, as one Python dict."""
-    is_pdu = pmt.is_pair(message) and pmt.is_uniform_vector(pmt.cdr(message))
-    fields = _blocks.unpack_dict(pmt.car(message) if is_pdu else message)
-    for key in TEXT_KEYS & fields.keys():
-        if isinstance(fields[key], np.ndarray):
-            fields[key] = fields[key].tobytes().decode()
-    if is_pdu:
-        fields[payload_key] = _blocks.unpack_value(pmt.cdr(message))
-    return fields
+    return _unpack(message, payload_key)
 
 
 def _to_pmt(key: str, value: Any) -> Any:
@@ -67,10 +64,11 @@ class MessageBlock(gr.basic_block):
         gr.basic_block.__init__(self, type(self).__name__, None, None)
         self.dropped, self._senders = 0, senders
         self.lock = threading.RLock()
-        self._inputs = dict(inputs)
-        for port, handler in inputs.items():
-            self.message_port_register_in(pmt.intern(port))
-            self._bind(port, self._guarded(handler))
+        self._inputs = {name: self._guarded(handler) for name, handler in inputs.items()}
+        self._queues = [(pmt.intern(name), handler) for name, handler in self._inputs.items()]
+        for port, handler in self._queues:
+            self.message_port_register_in(port)
+            self._bind(str(port), partial(self._on_message, handler))
         self._bind("system", self._on_system)
         self.outlets = {port: _blocks.Outlet(self.to_basic_block(), port) for port in outputs}
 
@@ -100,11 +98,22 @@ class MessageBlock(gr.basic_block):
 
         return guarded
 
+    def _take_waiting(self) -> None:
+        """From each port in turn: the scheduler would stay with one for as long as it is busy."""
+        while waiting := [
+            (handler, message)
+            for port, handler in self._queues
+            if (message := self.delete_head_nowait(port)) is not None
+        ]:
+            for handler, message in waiting:
+                handler(message)
+
+    def _on_message(self, handler: Handler, message: Any) -> None:
+        handler(message)
+        self._take_waiting()  # entering Python again for each would cost more than most handlers do
+
     def _on_system(self, message: Any) -> None:
-        # The scheduler can deliver "done" ahead of messages that were sent before it.
-        for port, handler in self._inputs.items():
-            while (waiting := self.delete_head_nowait(pmt.intern(port))) is not None:
-                self._guarded(handler)(waiting)
+        self._take_waiting()  # "done" can be delivered ahead of messages that were sent before it
         self._senders -= 1
         if self._senders <= 0:
             self._guarded(lambda _: self.end_of_stream())(message)

@@ -21,6 +21,7 @@ class recording_source(gr.sync_block):
                 f"{path} has {self._recording.sample_rate:g} samples a second, not {sample_rate:g}"
             )
         gr.sync_block.__init__(self, "recording_source", None, [np.complex64])
+        self.set_min_output_buffer(0, 1 << 19)  # each call has to win Python's lock
         self._chunks, self._rest = self._tagged_chunks(), np.empty(0, np.complex64)
 
     def _tagged_chunks(self) -> Iterator[np.ndarray]:

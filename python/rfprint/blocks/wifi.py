@@ -16,7 +16,7 @@ from rfprint.verdict import Verdict
 from rfprint.wifi import Identifier, Nexmon, WifiModel, skews_in
 from rfprint.wifi.identify import LIVE_WINDOW
 from rfprint.wifi.nexmon import SUBCARRIERS, Batch
-from rfprint.wifi.sources import Capture, Stream
+from rfprint.wifi.sources import BATCH, Capture, Stream
 
 _CSI = [(np.complex64, len(SUBCARRIERS))]
 
@@ -31,6 +31,7 @@ class csi_source(gr.sync_block):
         self.stream = None if path else Stream(port, nexmon)
         self._batches = self._received(self.stream) if self.stream else self._played(path, nexmon)
         gr.sync_block.__init__(self, "csi_source", None, _CSI)
+        self.set_min_output_buffer(0, 2 * BATCH)  # or every batch is cut into a dozen calls
         self._rest, self._is_last = np.empty(0), False
 
     @staticmethod

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <gnuradio/block.h>
+
+namespace rfprint::blocks
+{
+
+/// Adds the chip's traits to each EPC reply. Other PDUs pass unchanged.
+class features : virtual public gr::block
+{
+public:
+    using sptr = std::shared_ptr<features>;
+    static sptr make();
+};
+
+} // namespace rfprint::blocks
