@@ -7,6 +7,7 @@ from gnuradio import blocks, gr
 
 import rfprint
 from helpers import receiver_chain, trace, well_placed
+from rfprint import _core
 from rfprint.blocks.messages import MessageBlock, pdu, unpack
 from rfprint.sim.bench import Bench
 from synth import Air, standard_recording
@@ -69,10 +70,12 @@ def test_reads_carry_the_radios_channel():
 
 
 def test_features_are_added_to_epc_replies():
-    rn16, epc = through(standard_recording(1, 25)[0], rfprint.features(28))
+    samples = standard_recording(1, 25)[0]
+    (rn16, epc), (_, with_papers) = (through(samples, rfprint.features(n)) for n in (0, 28))
     assert "clock_ppm" not in rn16
+    assert all(epc[trait] == pytest.approx(with_papers[trait]) for trait in _core.TRAITS)
     assert epc["clock_ppm"] == pytest.approx(1e6 * np.log(epc["blf_hz"] / 40e3), abs=500)
-    assert epc["paper_features"].shape == (28,)
+    assert with_papers["paper_features"].shape == (28,)
 
 
 @pytest.mark.parametrize("gated", [False, True])

@@ -155,10 +155,17 @@ def locator(tmp_path):
 
 def test_a_receiver_that_is_far_behind_is_waited_for(locator, monkeypatch):
     monkeypatch.setattr("rfprint.blocks.locate.SILENCE_S", 1e9)
-    assert locator(0, range(2000)) == []
-    assert locator(1, range(2000)) == ["both"] * 400
+    assert locator(0, np.arange(2000) / 100) == []
+    assert locator(1, np.arange(2000) / 100) == ["both"] * 400
 
 
 def test_a_silent_receiver_is_not_waited_for(locator, monkeypatch):
     monkeypatch.setattr("rfprint.blocks.locate.SILENCE_S", 0)
-    assert locator(0, range(10)) == ["first"] * 2
+    assert locator(0, np.arange(10) / 100) == ["first"] * 2
+
+
+def test_reads_from_before_a_tag_left_are_not_pooled_with_later_ones(locator, monkeypatch):
+    monkeypatch.setattr("rfprint.blocks.locate.SILENCE_S", 1e9)
+    later = 60 + np.arange(5) / 100
+    locator(0, [0, 0.01, 0.02, 0.03, *later])
+    assert locator(1, later) == ["first", "both"]

@@ -17,6 +17,7 @@ from rfprint.sockets import connected
 
 MOST_TAGS, MOST_READS = 10_000, 500_000  # waiting for a fix
 SILENCE_S = 2.0  # after which a receiver is no longer waited for
+SPAN_S = 2.0  # the longest that one fix covers; the tag may have been moved since
 
 
 def _read(fields: dict[str, Any]) -> Read:
@@ -31,8 +32,8 @@ def _read(fields: dict[str, Any]) -> Read:
 
 class rss_locator(Confluence):
     """Locates each tag that the Gen2 receivers read. Ports `in0`, `in1`... are the model's
-    receivers in order. A fix is sent once some receiver has `window` reads and every receiver has
-    had the time to give its own."""
+    receivers in order. A fix is sent once some receiver has `window` reads, or the first is 2 s
+    old, and every receiver has had the time to give its own."""
 
     def __init__(self, model: str, receivers: int, window: int = 5) -> None:
         super().__init__(_Locator(model, receivers, window), [f"in{k}" for k in range(receivers)])
@@ -58,7 +59,9 @@ class _Locator(MessageBlock):
 
     def _take(self, receiver: str, message: Any) -> None:
         fields, now = unpack(message), time.monotonic()
-        time_s = float(fields.get("time_s", fields.get("command_end_s", -math.inf)))
+        time_s = float(fields["time_s" if "time_s" in fields else "command_end_s"])
+        if not math.isfinite(time_s):
+            raise ValueError("the time is not a number")
         self._reached_s[receiver] = max(self._reached_s[receiver], time_s)
         self._heard_at = self._heard_at or dict.fromkeys(self._reached_s, now)
         self._heard_at[receiver] = now
@@ -70,6 +73,8 @@ class _Locator(MessageBlock):
                 self._held -= sum(map(len, self._reads.popitem(last=False)[1].values()))
                 self.note_drop(OverflowError("too many reads are waiting for a fix"))
             self._send_ready(epc)
+        if self._reads:  # the tag that has waited longest may have left
+            self._send_ready(next(iter(self._reads)))
 
     def _is_awaited(self, time_s: float) -> bool:
         """Whether a receiver may still give a read from then. Each runs in a thread of its own, and
@@ -86,22 +91,27 @@ class _Locator(MessageBlock):
     def _send_ready(self, epc: str) -> None:
         while reads := self._reads.get(epc):
             full = [own[self._window - 1][0] for own in reads.values() if len(own) >= self._window]
-            if not full or self._is_awaited(min(full) - 1e-4):
+            first_s = min(own[0][0] for own in reads.values() if own)
+            until_s = max(first_s, min([*full, first_s + SPAN_S]))
+            if max(self._reached_s.values()) < until_s or self._is_awaited(until_s - 1e-4):
                 return
-            self._send(epc, min(full) + 1e-4)
+            self._send(epc, first_s, until_s + 1e-4)
 
-    def _send(self, epc: str, until_s: float) -> None:
+    def _send(self, epc: str, first_s: float, until_s: float) -> None:
         reads, taken = self._reads[epc], defaultdict(list)
         for name, own in reads.items():
-            while own and not own[0][0] > until_s:
+            while own and own[0][0] <= until_s:
                 taken[name].append(own.popleft()[1])
                 self._held -= 1
         if not any(reads.values()):
             del self._reads[epc]
+        else:
+            self._reads.move_to_end(epc)
         belief = self._model.log_probabilities(Patterns.from_reads(self._model.receivers, taken))
         location = self._model.locations[belief.argmax()]
         record = {
             "tag": epc,
+            "time_s": round(first_s, 6),
             "location": location,
             "confidence": round(float(np.exp(belief.max())), 4),
         }
@@ -114,8 +124,6 @@ class _Locator(MessageBlock):
         self._reached_s = dict.fromkeys(self._reached_s, math.inf)
         for epc in list(self._reads):
             self._send_ready(epc)
-            if epc in self._reads:
-                self._send(epc, math.inf)
 
 
 class rss_reporter(MessageBlock):
