@@ -160,15 +160,16 @@ def test_enrolling_changes_nothing_that_was_trained(rfprint, simulated, tmp_path
     assert len(rfprint("wifi", "devices", "wifi.model", "--remove", "new", "--json").lines) == 4
 
 
-@pytest.mark.parametrize("address_of", [0, 1, 4])
-def test_more_captures_are_checked_against_the_named_device_whatever_the_address(model, address_of):
-    random = np.random.default_rng(2)
-    visit = replace(RADIOS[0].visit(random, 22, 55, 300), mac=RADIOS[address_of].mac, skew=None)
-    check_enrolment(model, "d0", [visit])
-    (csi,) = visit.csi.values()
-    csi[::3] = RADIOS[2].csi(random, 22, 55, 100)
-    with pytest.raises(InputError, match="unlike what is enrolled as d0"):
-        check_enrolment(model, "d0", [visit])
+@pytest.mark.parametrize("address_of", ["DFB", "CTD", "WBL"])
+def test_more_captures_are_checked_against_the_named_device_whatever_the_address(data, address_of):
+    folder = data / "wifi/nexmon-devices"
+    model, later = train(read_devices(folder / "places")), read_devices(folder / "conditions")
+    visit = replace(later["DFB"][0], mac=later[address_of][0].mac)
+    check_enrolment(model, "DFB", [visit])
+    (own,), (other,) = visit.csi.values(), later["WBL"][0].csi.values()
+    own[::3] = other[::3]
+    with pytest.raises(InputError, match="unlike what is enrolled as DFB"):
+        check_enrolment(model, "DFB", [visit])
 
 
 def test_skew_alone_on_real_beacons(rfprint, data, tmp_path):
