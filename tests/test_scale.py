@@ -14,11 +14,11 @@ from scipy.io import loadmat, savemat
 
 from conftest import RFPRINT
 from helpers import trace
-from rfprint import InputError
+from rfprint import InputError, workers
 from rfprint.recording import Opener
 from rfprint.tags import batch
 from rfprint.tags.decode import events_in
-from rfprint.workers import Workers
+from rfprint.workers import Workers, shared
 from synth import standard_recording
 
 
@@ -86,9 +86,20 @@ def test_a_killed_run_resumes_and_sees_changed_files(rfprint, recordings, tmp_pa
     assert resumed.out == fresh.out
 
 
+def test_a_shared_input_is_kept_until_its_file_changes_or_the_run_ends(tmp_path):
+    (path := tmp_path / "a").write_text("first")
+    with Workers(1):
+        kept = shared(Path.read_text, path)
+        assert shared(Path.read_text, path) is kept
+        path.write_text("the second")
+        assert (kept := shared(Path.read_text, path)) == "the second"
+    with Workers(1):
+        assert shared(Path.read_text, path) is not kept
+
+
 def test_a_local_worker_that_is_killed_is_explained():
-    with pytest.raises(InputError, match="a worker was killed"), Workers(2) as workers:
-        workers.map(signal.raise_signal, [(signal.SIGKILL,)] * 2)
+    with pytest.raises(InputError, match="a worker was killed"), Workers(2) as pool:
+        pool.map(signal.raise_signal, [(signal.SIGKILL,)] * 2)
 
 
 @pytest.fixture
@@ -114,9 +125,30 @@ def test_a_cluster_with_a_worker_killed_part_way(rfprint, recordings, cluster, t
     assert out == rfprint(*words, "--jobs=1").out
 
     rfprint("simulate", "tags", "--tags=6", "--placements=4", "--seconds=0.05")
-    for study in (["evaluate", "tags"], ["wifi", "evaluate", "--devices=3"]):
+    transients = ["transient", "evaluate", "--quick", "--transmitters=3", "--bursts=12"]
+    for study in (["evaluate", "tags"], ["wifi", "evaluate", "--devices=3"], transients):
         alone = rfprint(*study, "--json", "--jobs=1").lines
         assert alone and rfprint(*study, "--json", *on_cluster).lines == alone
+    with cluster.get_client() as client:
+        assert set(client.run(lambda: len(workers._held)).values()) == {0}
+
+
+def test_a_lost_scheduler_is_named_and_the_run_resumes(rfprint, recordings, cluster):
+    words = ["features", recordings, "--rate=2M", "--paper=104"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [*RFPRINT, *words, "--scheduler", cluster.scheduler_address], **pipes
+    ) as run:
+        for _ in range(2):  # it cannot finish, because the rest is not read
+            run.stdout.readline()
+        cluster.close()
+        try:
+            _, err = run.communicate(timeout=120)
+        finally:
+            run.kill()
+    assert (run.returncode, err.count("\n"), "lost the Dask scheduler" in err) == (2, 1, True), err
+    resumed = rfprint(*words, "--jobs=1")
+    assert ("resuming" in resumed.err, resumed.out.count("\n")) == (True, 1 + 24 * 60)
 
 
 def test_no_scheduler_there(rfprint, recordings):

@@ -146,8 +146,6 @@ def test_vgg16_takes_weights_in_torchvisions_layout(tmp_path):
     rng = np.random.default_rng(0)
     (train, labels), (test, truths) = _tones(rng, 16), _tones(rng, 10)
     assert (
-        np.mean(
-            vgg.vgg_method(train, labels, test, str(tmp_path / "w.safetensors"))[vgg.NAME] == truths
-        )
+        np.mean(vgg.vgg_method(train, labels, test, tmp_path / "w.safetensors")[vgg.NAME] == truths)
         >= 0.9
     )

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, suppress
 from functools import cache, cached_property
 from itertools import chain, islice
@@ -68,6 +68,23 @@ def _with_one_thread(function: Callable[..., Result], *arguments: Any) -> Result
         return function(*arguments)
 
 
+_held: dict[str, Any] = {}
+
+
+def shared(function: Callable[..., Result], *arguments: Any) -> Result:
+    """For an input that many tasks start from, and none changes. A process keeps only the latest,
+    until the files that it names change or the run ends."""
+    name = _name_of((function, arguments))
+    if (result := _held.get(name)) is None:
+        _forget()
+        result = _held[name] = _with_one_thread(function, *arguments)
+    return result
+
+
+def _forget() -> None:
+    _held.clear()
+
+
 def _follow_parent(parent: int) -> None:
     """A worker must not outlive a run that was killed, and leaves Ctrl-C to that run."""
     import signal
@@ -92,13 +109,15 @@ class Workers:
         self._jobs, self._scheduler = jobs or len(os.sched_getaffinity(0)), scheduler
         self._checkpoints, self._kept = checkpoints, set[Path]()
         self._cleanup = ExitStack()
+        self._is_connected: Callable[[], bool] = lambda: True
         self.resumed = 0
 
     def __enter__(self) -> "Workers":
         return self
 
-    def __exit__(self, failure: Any, *_: object) -> None:
-        self._cleanup.close()
+    def __exit__(self, failure: Any, *details: Any) -> None:
+        _forget()
+        self._cleanup.__exit__(failure, *details)
         if self._checkpoints and self._kept and not failure:
             for path in self._checkpoints.iterdir():
                 with suppress(FileNotFoundError):  # another run may be tidying too
@@ -135,6 +154,20 @@ class Workers:
         if not client.nthreads():
             log.warning("the cluster has no workers yet; waiting for one")
         self._jobs = max(self._jobs, sum(client.nthreads().values()))
+
+        self._is_connected = lambda: client.status == "running"
+
+        @self._cleanup.push
+        def leave(_: Any, failure: BaseException | None, __: Any) -> None:
+            if self._is_connected():
+                with suppress(OSError):
+                    client.run(_forget, on_error="ignore")  # its workers outlive the run
+            elif isinstance(failure, Exception):
+                raise InputError(
+                    f"lost the Dask scheduler at {self._scheduler}; when it is back, run the same "
+                    "command again to resume"
+                ) from failure
+
         return client.get_executor(pure=False)
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple]) -> list[Result]:
@@ -174,6 +207,9 @@ class Workers:
         return _finished(result)
 
     def _collected(self, path: Path | None, future: Future) -> Any:
+        while not wait([future], timeout=1).done:
+            if not self._is_connected():  # a scheduler that shuts down leaves its tasks waiting
+                raise ConnectionError
         try:
             result = future.result()
         except Exception as error:

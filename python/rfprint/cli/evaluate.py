@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--vgg", action="store_true", help="also train VGG16 (needs PyTorch)")
     parser.add_argument(
-        "--vgg-weights", metavar="FILE", help="start VGG16 from these ImageNet weights"
+        "--vgg-weights", type=Path, metavar="FILE", help="start VGG16 from these ImageNet weights"
     )
     options.add_false_accept(parser)
     options.add_sample_options(parser)

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
 import argparse
+import logging
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -116,12 +118,22 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _silence_dask() -> None:
+    """It logs tracebacks for the failures that `Workers` explains, under many names."""
+    no_handlers = {"version": 1, "disable_existing_loggers": False}
+    os.environ.setdefault("DASK_DISTRIBUTED__LOGGING", str(no_handlers))
+    for handler in logging.root.handlers:
+        handler.addFilter(logging.Filter("rfprint"))
+
+
 def workers(arguments: argparse.Namespace, is_quick: bool = False) -> "Workers":
     """Work that takes about a second is done before other processes could start."""
     from rfprint.workers import Workers, checkpoint_folder
 
     if is_quick and not (arguments.jobs or arguments.scheduler):
         return Workers(1)
+    if arguments.scheduler:
+        _silence_dask()
     return Workers(arguments.jobs, arguments.scheduler, checkpoint_folder())
 
 

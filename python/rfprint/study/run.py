@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -124,7 +125,7 @@ def run_study(
     material: Material,
     false_accept: float = 0.01,
     vgg: bool = False,
-    vgg_weights: str | None = None,
+    vgg_weights: Path | None = None,
     announce: Callable[[str], None] = lambda _: None,
 ) -> Results:
     results, survey = Results(material, false_accept), material.main

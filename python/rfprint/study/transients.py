@@ -22,7 +22,7 @@ from rfprint.transient.model import counted, usable
 from rfprint.transient.paper import Describer, transient_window
 from rfprint.transient.template import spread_over
 from rfprint.verdict import GENUINE, UNKNOWN
-from rfprint.workers import Workers
+from rfprint.workers import Workers, shared
 
 PAPER = "paper: DCT, SVM"
 CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -127,7 +127,7 @@ def _answers(model: TransientModel, examples: Sequence[Example]) -> dict[str, np
 
 
 def _trial(source: Source, protocol: str, method: str, choices: dict[str, Any]) -> dict[str, Any]:
-    material = source.read()
+    material = shared(source.read)
     return joined(
         [
             _answers(train(material.part(known), method, **choices), material.part(tested))
@@ -143,7 +143,7 @@ def _sweep(source: Simulated, method: str) -> list[dict[str, np.ndarray]]:
 
 def _as_stranger(source: Source, label: str) -> np.ndarray:
     """The verdicts on one transmitter's bursts, from a model of the others."""
-    material = source.read()
+    material = shared(source.read)
     known = [one for one in material.part(material.splits[0][0]) if one.label != label]
     return _answers(train(known), [one for one in material.examples if one.label == label])[
         "verdict"
@@ -266,7 +266,7 @@ def _report_curves(
 
 def evaluate(workers: Workers, source: Source, quick: bool = False) -> Findings:
     findings = Findings("Turn-on transients", str(source), isinstance(source, Simulated))
-    material = source.read()
+    material = shared(source.read)
     if material.left_out:
         findings.say(f"Bursts left out: {material.left_out}.")
     by_protocol = {}

@@ -1,7 +1,7 @@
 """VGG16 on wavelet scalograms. It needs PyTorch."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import nn
 
 from rfprint.errors import InputError
 from rfprint.study.data import Sample
+from rfprint.workers import shared
 
 NAME = "VGG16 on scalograms"
 _STAGES = (
@@ -49,11 +50,10 @@ def convolutions(inputs: int, narrowing: int, normalised: bool) -> nn.Sequential
     return nn.Sequential(*layers, nn.Flatten())
 
 
-@lru_cache(1)
-def pretrained(path: str) -> nn.Sequential:
+def pretrained(path: Path) -> nn.Sequential:
     network = convolutions(3, 1, normalised=False)
     try:
-        if path.endswith(".safetensors"):
+        if path.suffix.lower() == ".safetensors":
             from safetensors.torch import load_file
 
             weights = load_file(path)
@@ -70,7 +70,7 @@ def pretrained(path: str) -> nn.Sequential:
 
 
 def vgg_method(
-    train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample], weights: str | None = None
+    train: Sequence[Sample], labels: np.ndarray, test: Sequence[Sample], weights: Path | None = None
 ) -> dict[str, np.ndarray]:
     """With `weights`, the convolutions are frozen and only the dense layers are trained."""
     torch.manual_seed(0)
@@ -83,9 +83,10 @@ def vgg_method(
     known, new = standardised(scalograms(train), scalograms(test))
     body: nn.Module = convolutions(1, NARROWING, normalised=True)
     if weights:
+        frozen = shared(pretrained, weights)
         with torch.no_grad():
             known, new = standardised(
-                *(pretrained(weights)(images.expand(-1, 3, -1, -1)) for images in (known, new))
+                *(frozen(images.expand(-1, 3, -1, -1)) for images in (known, new))
             )
         body = nn.Identity()
     classes, targets = np.unique(labels, return_inverse=True)
