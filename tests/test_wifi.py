@@ -123,9 +123,15 @@ def test_one_capture_in_a_deep_fade_is_enough_to_train_on(data, names):
     assert (row["genuine_passed"].value > 0.98, row["impostors_passed"].value) == (True, 0)
 
 
-def test_a_spoofer_that_talks_between_the_genuine_packets(data):
+@pytest.fixture
+def campaigns(data):
+    """A model of one real campaign, and the captures of the other."""
     folder = data / "wifi/nexmon-devices"
-    model, later = train(read_devices(folder / "places")), read_devices(folder / "conditions")
+    return train(read_devices(folder / "places")), read_devices(folder / "conditions")
+
+
+def test_a_spoofer_that_talks_between_the_genuine_packets(campaigns):
+    model, later = campaigns
     (own,), (other,) = (later[name][0].csi.values() for name in ("DFB", "WBL"))
     own[::3] = other[::3]
     assert judged(model, own, later["DFB"][0].mac) == ("counterfeit", "DFB")
@@ -161,9 +167,10 @@ def test_enrolling_changes_nothing_that_was_trained(rfprint, simulated, tmp_path
 
 
 @pytest.mark.parametrize("address_of", ["DFB", "CTD", "WBL"])
-def test_more_captures_are_checked_against_the_named_device_whatever_the_address(data, address_of):
-    folder = data / "wifi/nexmon-devices"
-    model, later = train(read_devices(folder / "places")), read_devices(folder / "conditions")
+def test_more_captures_are_checked_against_the_named_device_whatever_the_address(
+    campaigns, address_of
+):
+    model, later = campaigns
     visit = replace(later["DFB"][0], mac=later[address_of][0].mac)
     check_enrolment(model, "DFB", [visit])
     (own,), (other,) = visit.csi.values(), later["WBL"][0].csi.values()

@@ -109,7 +109,7 @@ class Workers:
         self._jobs, self._scheduler = jobs or len(os.sched_getaffinity(0)), scheduler
         self._checkpoints, self._kept = checkpoints, set[Path]()
         self._cleanup = ExitStack()
-        self._is_connected: Callable[[], bool] = lambda: True
+        self._client: Any = None
         self.resumed = 0
 
     def __enter__(self) -> "Workers":
@@ -154,21 +154,23 @@ class Workers:
         if not client.nthreads():
             log.warning("the cluster has no workers yet; waiting for one")
         self._jobs = max(self._jobs, sum(client.nthreads().values()))
-
-        self._is_connected = lambda: client.status == "running"
-
-        @self._cleanup.push
-        def leave(_: Any, failure: BaseException | None, __: Any) -> None:
-            if self._is_connected():
-                with suppress(OSError):
-                    client.run(_forget, on_error="ignore")  # its workers outlive the run
-            elif isinstance(failure, Exception):
-                raise InputError(
-                    f"lost the Dask scheduler at {self._scheduler}; when it is back, run the same "
-                    "command again to resume"
-                ) from failure
-
+        self._client = client
+        self._cleanup.push(self._leave_cluster)
         return client.get_executor(pure=False)
+
+    @property
+    def _scheduler_is_lost(self) -> bool:
+        return self._client is not None and self._client.status != "running"
+
+    def _leave_cluster(self, _: Any, failure: BaseException | None, __: Any) -> None:
+        if not self._scheduler_is_lost:
+            with suppress(OSError):
+                self._client.run(_forget, on_error="ignore")  # its workers outlive the run
+        elif isinstance(failure, Exception):
+            raise InputError(
+                f"lost the Dask scheduler at {self._scheduler}; when it is back, run the same "
+                "command again to resume"
+            ) from failure
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple]) -> list[Result]:
         return list(self.each(function, tasks))
@@ -208,7 +210,7 @@ class Workers:
 
     def _collected(self, path: Path | None, future: Future) -> Any:
         while not wait([future], timeout=1).done:
-            if not self._is_connected():  # a scheduler that shuts down leaves its tasks waiting
+            if self._scheduler_is_lost:  # one that shuts down leaves its tasks waiting
                 raise ConnectionError
         try:
             result = future.result()

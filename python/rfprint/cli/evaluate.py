@@ -40,8 +40,9 @@ def _check_before_the_long_part(arguments: argparse.Namespace) -> None:
         )
     if arguments.vgg_weights:
         from rfprint.study.vgg import pretrained
+        from rfprint.workers import shared
 
-        pretrained(arguments.vgg_weights)
+        shared(pretrained, arguments.vgg_weights)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -54,6 +54,11 @@ class Material:
     def splits(self) -> list[Split]:
         return next(iter(self.protocols.values()))
 
+    @property
+    def training(self) -> list[Example]:
+        """Of the first split."""
+        return self.part(self.splits[0][0])
+
 
 @dataclass(frozen=True)
 class Simulated:
@@ -137,14 +142,14 @@ def _trial(source: Source, protocol: str, method: str, choices: dict[str, Any]) 
 
 
 def _sweep(source: Simulated, method: str) -> list[dict[str, np.ndarray]]:
-    model, count = train(source.draw(0, source.bursts), method), max(5, source.bursts // 4)
+    model, count = train(shared(source.read).training, method), max(5, source.bursts // 4)
     return [_answers(model, source.draw(2 + snr_db, count, snr_db)) for snr_db in SNRS_DB]
 
 
 def _as_stranger(source: Source, label: str) -> np.ndarray:
     """The verdicts on one transmitter's bursts, from a model of the others."""
     material = shared(source.read)
-    known = [one for one in material.part(material.splits[0][0]) if one.label != label]
+    known = [one for one in material.training if one.label != label]
     return _answers(train(known), [one for one in material.examples if one.label == label])[
         "verdict"
     ]
@@ -186,7 +191,7 @@ def _report_strangers(
     material: Material,
     ours: dict[str, np.ndarray],
 ) -> None:
-    names = list(dict.fromkeys(example.label for example in material.part(material.splits[0][0])))
+    names = list(dict.fromkeys(example.label for example in material.training))
     if len(names) < 3:
         return
     verdicts = np.concatenate(workers.map(_as_stranger, [(source, name) for name in names[:16]]))
@@ -233,7 +238,7 @@ def _report_curves(
         series[basis.upper()] = dict(zip(FEATURE_COUNTS, map(_right, workers.map(_trial, tasks))))
     findings.curves("Features chosen by mRMR, with an SVM", "selection", "features", series)
 
-    bursts = [example.burst for example in material.part(material.splits[0][0])]
+    bursts = [example.burst for example in material.training]
     window = Describer("dct", *transient_window(bursts, material.has_onset), None)
     envelopes = np.array(
         [transient(one, window.start(one), window.length) for one in spread_over(bursts, 3)]
