@@ -24,10 +24,11 @@ if(RFPRINT_SANITIZE)
 endif()
 
 find_package(Volk REQUIRED)
-file(GLOB core_sources CONFIGURE_DEPENDS lib/core/*.cc lib/sim/*.cc)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/core/*.cc lib/sim/*.cc)
 add_library(rfprint-core STATIC ${core_sources})
 target_include_directories(rfprint-core PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(rfprint-core PRIVATE lib)
 target_compile_features(rfprint-core PUBLIC cxx_std_20)
 target_compile_options(rfprint-core PRIVATE
     -fopenmp-simd -fno-math-errno -fno-trapping-math -fno-semantic-interposition

@@ -42,7 +42,7 @@ def test_python_layers():
 
 
 def test_the_core_includes_neither_gnu_radio_nor_the_simulator():
-    for path in [*(ROOT / "lib/core").iterdir(), *(ROOT / "include/rfprint/core").iterdir()]:
+    for path in [*ROOT.glob("lib/core/**/*.*"), *ROOT.glob("include/rfprint/core/**/*.h")]:
         includes = [line for line in path.read_text().splitlines() if line.startswith("#include")]
         assert not [line for line in includes if "gnuradio" in line or "sim/" in line], path
 

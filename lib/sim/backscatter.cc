@@ -1,5 +1,5 @@
 #include "backscatter.h"
-#include "../core/line_code.h"
+#include "core/gen2/line_code.h"
 
 #include <cmath>
 #include <numbers>

@@ -1,7 +1,7 @@
 #include <rfprint/core/exchange.h>
 #include <rfprint/core/reply.h>
 
-#include "inventory.h"
+#include "core/reader/inventory.h"
 
 #include <algorithm>
 #include <cmath>

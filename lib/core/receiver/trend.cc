@@ -1,5 +1,5 @@
 #include "trend.h"
-#include "simd.h"
+#include "core/simd.h"
 
 #include <algorithm>
 

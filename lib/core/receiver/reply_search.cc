@@ -1,6 +1,6 @@
 #include "reply_search.h"
+#include "core/simd.h"
 #include "repair.h"
-#include "simd.h"
 
 #include <array>
 #include <bit>

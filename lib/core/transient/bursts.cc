@@ -1,6 +1,6 @@
 #include <rfprint/core/bursts.h>
 
-#include "history.h"
+#include "core/history.h"
 #include "noise_floor.h"
 
 #include <optional>

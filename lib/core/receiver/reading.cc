@@ -1,5 +1,5 @@
 #include "reading.h"
-#include "simd.h"
+#include "core/simd.h"
 
 #include <cmath>
 #include <numbers>

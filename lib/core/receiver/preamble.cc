@@ -1,5 +1,5 @@
 #include "preamble.h"
-#include "simd.h"
+#include "core/simd.h"
 
 #include <array>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "line_code.h"
+#include "core/gen2/line_code.h"
 
 #include <optional>
 

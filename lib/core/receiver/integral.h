@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels.h"
+#include "core/kernels.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #include <rfprint/core/decoder.h>
 
+#include "core/simd.h"
 #include "repair.h"
 #include "reply_search.h"
-#include "simd.h"
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "noise_floor.h"
 
-#include "simd.h"
+#include "core/simd.h"
 
 #include <algorithm>
 #include <cmath>

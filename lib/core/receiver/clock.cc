@@ -1,5 +1,5 @@
 #include "clock.h"
-#include "simd.h"
+#include "core/simd.h"
 #include "trend.h"
 
 #include <cmath>

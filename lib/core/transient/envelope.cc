@@ -1,6 +1,6 @@
 #include <rfprint/core/envelope.h>
 
-#include "kernels.h"
+#include "core/kernels.h"
 
 #include <volk/volk.h>
 

@@ -1,6 +1,6 @@
 #include <rfprint/core/snr.h>
 
-#include "simd.h"
+#include "core/simd.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels.h"
-#include "simd.h"
+#include "core/kernels.h"
+#include "core/simd.h"
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
 #include <rfprint/core/traits.h>
 
+#include "core/gen2/line_code.h"
+#include "core/simd.h"
 #include "integral.h"
-#include "line_code.h"
-#include "simd.h"
 
 #include <array>
 #include <cmath>

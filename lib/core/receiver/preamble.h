@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/gen2/line_code.h"
 #include "integral.h"
-#include "line_code.h"
 
 namespace rfprint
 {

@@ -1,5 +1,5 @@
 #include "pie.h"
-#include "simd.h"
+#include "core/simd.h"
 
 #include <algorithm>
 #include <cmath>

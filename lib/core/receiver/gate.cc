@@ -1,7 +1,7 @@
 #include <rfprint/core/gate.h>
 
-#include "history.h"
-#include "kernels.h"
+#include "core/history.h"
+#include "core/kernels.h"
 #include "pie.h"
 
 #include <algorithm>
