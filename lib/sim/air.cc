@@ -2,6 +2,8 @@
 #include <rfprint/sim/air.h>
 
 #include "backscatter.h"
+#include "front_end.h"
+#include "tag.h"
 
 #include <algorithm>
 #include <map>
@@ -13,8 +15,7 @@ namespace rfprint::sim
 namespace
 {
 
-constexpr size_t step_samples = 128;
-constexpr size_t noise_pool = 1 << 15;
+constexpr size_t step_samples = FrontEnd::most_samples;
 /// The radio's own filters delay the signal. It also lets tags hear a command out before answering.
 constexpr double pipeline_s = 15e-6;
 constexpr double brown_out_s = 60e-6;
@@ -30,11 +31,8 @@ public:
           d_gate(
               rate, [](const Exchange&, Samples) {},
               [this](const Exchange& command) { hear(command); }),
-          d_delay(std::ceil(pipeline_s * rate)), d_line(d_delay),
-          d_noise(2 * noise_pool + 2 * step_samples)
+          d_delay(std::ceil(pipeline_s * rate)), d_line(d_delay), d_front_end(d_random)
     {
-        for (float& value : d_noise)
-            value = d_normal(d_random);
     }
 
     void set_scene(const Conditions& conditions, const std::vector<TagSpec>& specs)
@@ -43,10 +41,7 @@ public:
             throw std::invalid_argument("a scene holds at most 10,000 tags");
         std::map<int64_t, Tag> tags;
         for (const TagSpec& spec : specs) {
-            if (!(std::abs(spec.clock_ppm) < 3e5 && std::abs(spec.drift_ppm) < 1e5 &&
-                  std::abs(spec.delay_us) < 1e3 && spec.rise_ns > 0 && spec.fall_ns > 0 &&
-                  spec.overshoot_ns > 0))
-                throw std::invalid_argument("a tag's timing is out of range");
+            validate(spec.chip);
             const auto known = d_tags.find(spec.id);
             tags.emplace(spec.id,
                          Tag{spec, known == d_tags.end() ? TagLogic(spec) : known->second.logic});
@@ -77,7 +72,7 @@ public:
                 received[i].real() * d_line[i].real() - received[i].imag() * d_line[i].imag(),
                 received[i].real() * d_line[i].imag() + received[i].imag() * d_line[i].real()};
         add_spike(received, count);
-        add_noise_and_clip(reinterpret_cast<float*>(received), 2 * count);
+        d_front_end.process({received, count}, d_conditions.front_end, d_random);
         d_line.erase(d_line.begin(), d_line.begin() + count);
         d_now += count;
     }
@@ -129,8 +124,8 @@ private:
             const double detuning_hz = frequency_hz ? frequency_hz - d_conditions.frequency_hz : 0;
             const auto turn =
                 std::polar(1.0, -2 * std::numbers::pi * detuning_hz * tag.spec.round_trip_s);
-            d_reflections.push_back(
-                {backscatter(tag.spec, command, bits, d_random), Sample(tag.spec.channel * turn)});
+            d_reflections.push_back({backscatter(tag.spec.chip, command, bits, d_random),
+                                     Sample(tag.spec.channel * turn)});
             tag.logic.note_reply_end(d_reflections.back().wave.end_s,
                                      d_reflections.back().wave.blf_hz);
         }
@@ -162,27 +157,12 @@ private:
             received[i] += spike;
     }
 
-    /// Two stretches of a pool of normal numbers, mixed at a random angle, are normal and as good
-    /// as fresh, at a tenth of the cost.
-    void add_noise_and_clip(float* parts, size_t count)
-    {
-        const float* a = &d_noise[d_random() % noise_pool];
-        const float* b = &d_noise[noise_pool + d_random() % noise_pool];
-        const Sample mix =
-            std::polar<float>(d_conditions.noise_rms / std::numbers::sqrt2,
-                              2 * std::numbers::pi * std::generate_canonical<double, 32>(d_random));
-        const float gain = d_conditions.gain;
-        for (size_t i = 0; i < count; ++i)
-            parts[i] = std::min(
-                std::max(gain * (parts[i] + mix.real() * a[i] + mix.imag() * b[i]), -1.0f), 1.0f);
-    }
-
     Random d_random;
     std::normal_distribution<float> d_normal;
     Gate d_gate;
     const int64_t d_delay;
     std::vector<Sample> d_line;
-    std::vector<float> d_noise;
+    FrontEnd d_front_end;
     Conditions d_conditions;
     std::map<int64_t, Tag> d_tags;
     std::vector<Reflection> d_reflections;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <stdexcept>
 
 namespace rfprint::sim
 {
@@ -32,7 +33,15 @@ void add_edge(std::vector<float>& changes, double position, double sign, double 
 
 } // namespace
 
-Backscatter backscatter(const TagSpec& tag, const Exchange& command, BitView bits, Random& random)
+void validate(const Chip& chip)
+{
+    if (!(std::abs(chip.clock_ppm) < 3e5 && std::abs(chip.drift_ppm) < 1e5 &&
+          std::abs(chip.delay_us) < 1e3 && chip.rise_ns > 0 && chip.fall_ns > 0 &&
+          chip.overshoot_ns > 0))
+        throw std::invalid_argument("a tag's timing is out of range");
+}
+
+Backscatter backscatter(const Chip& tag, const Exchange& command, BitView bits, Random& random)
 {
     std::normal_distribution<double> normal;
     const Link& link = command.link;

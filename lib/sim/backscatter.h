@@ -1,6 +1,9 @@
 #pragma once
 
-#include "tag.h"
+#include "random.h"
+
+#include <rfprint/core/exchange.h>
+#include <rfprint/sim/analogue.h>
 
 namespace rfprint::sim
 {
@@ -12,6 +15,9 @@ struct Backscatter {
     double end_s, blf_hz;
 };
 
-Backscatter backscatter(const TagSpec& tag, const Exchange& command, BitView bits, Random& random);
+/// Throws std::invalid_argument unless a reply can be drawn with these values.
+void validate(const Chip& chip);
+
+Backscatter backscatter(const Chip& tag, const Exchange& command, BitView bits, Random& random);
 
 } // namespace rfprint::sim

@@ -1,14 +1,13 @@
 #pragma once
 
+#include "random.h"
+
 #include <rfprint/sim/air.h>
 
 #include <array>
-#include <random>
 
 namespace rfprint::sim
 {
-
-using Random = std::mt19937_64;
 
 /// A tag's side of Gen2: inventory, selection and reading.
 class TagLogic

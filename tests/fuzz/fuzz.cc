@@ -64,11 +64,15 @@ std::vector<Sample> traffic(double rate)
     std::vector<sim::TagSpec> tags(1 + below(2));
     for (sim::TagSpec& tag : tags) {
         tag = {static_cast<int64_t>(below(1000)), std::string(4 * below(below(4) ? 7 : 32), 'A'),
-               "E2001234", between(-5e4, 5e4), between(-3e4, 3e4)};
+               "E2001234"};
+        tag.chip.clock_ppm = between(-5e4, 5e4);
+        tag.chip.drift_ppm = between(-3e4, 3e4);
         tag.channel = std::polar(std::exp(between(-5, -0.5)), between(0, 7));
     }
     sim::Air air(rate, random_bits());
-    air.set_scene({0.5, std::exp(between(-8, -3.5))}, tags);
+    sim::Conditions conditions{0.5};
+    conditions.front_end.noise_rms = std::exp(between(-8, -3.5));
+    air.set_scene(conditions, tags);
     Reader reader(settings, {[](double) {}, [](const TagRead&) {}});
     std::vector<Sample> sent, all(rate * 0.03);
     for (size_t done = 0; done + 32 <= all.size(); done += 32) {
