@@ -42,12 +42,15 @@ public:
         std::map<int64_t, Tag> tags;
         for (const TagSpec& spec : specs) {
             validate(spec.chip);
+            if (!(spec.mishearing >= 0 && spec.mishearing <= 1))
+                throw std::invalid_argument("mishearing is a share, from 0 to 1");
             const auto known = d_tags.find(spec.id);
             tags.emplace(spec.id,
                          Tag{spec, known == d_tags.end() ? TagLogic(spec) : known->second.logic});
         }
         d_tags = std::move(tags);
         d_conditions = conditions;
+        share_power();
     }
 
     void step(Samples transmitted, Sample* received)
@@ -103,29 +106,41 @@ private:
             d_dark = power > 0.1f * d_carrier_power ? 0 : d_dark + 4;
             // The peak decays slowly, so that it is the carrier's between commands and inside them.
             d_carrier_power = std::max(power, d_carrier_power * 0.999f);
-            if (d_dark > brown_out_s * rate && d_dark <= brown_out_s * rate + 4) {
+            if (d_dark > brown_out_s * rate && d_supply > 0) {
                 d_reflections.clear();
-                for (auto& [id, tag] : d_tags)
-                    tag.logic.lose_power();
+                d_supply = 0;
+                share_power();
             }
         }
+        if (d_dark == 0 && std::abs(d_carrier_power - d_supply) > 0.1f * d_supply) {
+            d_supply = d_carrier_power;
+            share_power();
+        }
+    }
+
+    void share_power()
+    {
+        for (auto& [id, tag] : d_tags)
+            tag.logic.set_powered(d_supply > tag.spec.wake_amplitude * tag.spec.wake_amplitude,
+                                  d_now / rate);
     }
 
     void hear(const Exchange& command)
     {
         for (auto& [id, tag] : d_tags) {
-            if (d_carrier_power < tag.spec.wake_amplitude * tag.spec.wake_amplitude) {
-                tag.logic.lose_power();
+            if (std::bernoulli_distribution(tag.spec.mishearing)(d_random))
                 continue;
-            }
-            const Bits bits = tag.logic.answer(command, d_random);
+            const auto [bits, writing_s] = tag.logic.answer(command, d_random);
             if (bits.empty() || !command.link.known())
                 continue;
+            Exchange cue = command;
+            cue.command_end_s += writing_s;
+            cue.link.pilot |= writing_s > 0;
             const double detuning_hz = frequency_hz ? frequency_hz - d_conditions.frequency_hz : 0;
             const auto turn =
                 std::polar(1.0, -2 * std::numbers::pi * detuning_hz * tag.spec.round_trip_s);
-            d_reflections.push_back({backscatter(tag.spec.chip, command, bits, d_random),
-                                     Sample(tag.spec.channel * turn)});
+            d_reflections.push_back(
+                {backscatter(tag.spec.chip, cue, bits, d_random), Sample(tag.spec.channel * turn)});
             tag.logic.note_reply_end(d_reflections.back().wave.end_s,
                                      d_reflections.back().wave.blf_hz);
         }
@@ -169,6 +184,7 @@ private:
     Sample d_wander;
     int64_t d_now = 0, d_dark = 0;
     float d_carrier_power = 0;
+    float d_supply = 0; ///< the carrier's power as the tags last felt it
 };
 
 Air::Air(double sample_rate, uint64_t seed) : d_impl(std::make_unique<Impl>(sample_rate, seed)) {}

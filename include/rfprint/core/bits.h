@@ -21,6 +21,7 @@ std::string to_text(BitView bits);
 Bits from_hex(std::string_view hex);
 /// Appends the lowest `width` bits of `number`.
 void append_number(Bits& bits, uint32_t number, int width);
+Bits to_bits(uint32_t number, int width);
 
 /// Zero when `frame` ends in the right CRC-16. It is affine in the frame's bits.
 uint16_t crc16_syndrome(BitView frame);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rfprint/core/bits.h>
+#include <rfprint/core/codec.h>
 #include <rfprint/core/link.h>
 
 #include <optional>
@@ -8,17 +8,6 @@
 
 namespace rfprint
 {
-
-/// What a command asks of a tag.
-enum class ReplyKind {
-    none,
-    rn16,
-    epc,
-    handle,  ///< a random number or the handle, under a CRC
-    memory,  ///< the answer to Read
-    delayed, ///< sent once memory is written, up to 20 ms later
-    any,     ///< the command was missed or not understood
-};
 
 constexpr bool can_be_epc(ReplyKind kind)
 {

@@ -19,12 +19,12 @@ void payload_fields(const Reply& reply, Visit&& visit)
     } else if (reply.type == reply_type::rn16) {
         visit("rn16", to_hex(reply.bits));
     } else if (reply.decoded()) {
-        // An odd length means a header bit, which is 1 before an error code.
-        const BitView bits = reply.bits;
-        const size_t header = bits.size() % 2;
-        if (const BitView body = bits.subspan(header, bits.size() - 32 - header); !body.empty())
-            visit(header && bits[0] ? "error_code" : "data", to_hex(body));
-        visit("handle", to_hex(bits.last(32).first(16)));
+        const gen2::AccessReply parts = gen2::parse_access_reply(reply.bits);
+        if (parts.error)
+            visit("error_code", to_hex(to_bits(*parts.error, 8)));
+        if (!parts.data.empty())
+            visit("data", to_hex(parts.data));
+        visit("handle", to_hex(to_bits(parts.handle, 16)));
     }
 }
 

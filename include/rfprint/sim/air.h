@@ -16,6 +16,10 @@ struct TagSpec {
     std::complex<double> channel; ///< difference of the two states, per unit of transmitted carrier
     double round_trip_s = 0;      ///< turns the channel when the reader hops
     double wake_amplitude = 0;    ///< the least transmitted carrier that powers it
+    std::string user;             ///< hex
+    uint32_t password = 0;        ///< for Access
+    bool locked = false;          ///< writing, and reading the passwords, need that password
+    double mishearing = 0;        ///< the share of commands that it misses while powered
 
     template <class Self, class Visit>
     static void fields(Self& self, Visit&& visit)
@@ -27,6 +31,10 @@ struct TagSpec {
         visit("channel", self.channel);
         visit("round_trip_s", self.round_trip_s);
         visit("wake_amplitude", self.wake_amplitude);
+        visit("user", self.user);
+        visit("password", self.password);
+        visit("locked", self.locked);
+        visit("mishearing", self.mishearing);
     }
 };
 

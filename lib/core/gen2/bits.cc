@@ -68,6 +68,13 @@ void append_number(Bits& bits, uint32_t number, int width)
         bits.push_back(number >> width & 1);
 }
 
+Bits to_bits(uint32_t number, int width)
+{
+    Bits bits;
+    append_number(bits, number, width);
+    return bits;
+}
+
 uint16_t crc16_syndrome(BitView frame)
 {
     uint16_t state = 0xFFFF;

@@ -13,20 +13,6 @@ constexpr double step_down = 0.2, step_up = 0.28;
 /// A tag that cannot be read must not keep the others waiting.
 constexpr int most_fruitless_rounds = 3;
 
-struct Field {
-    uint32_t value;
-    int width;
-};
-
-Bits pack(std::initializer_list<Field> fields, BitView tail = {})
-{
-    Bits bits;
-    for (const Field& field : fields)
-        append_number(bits, field.value, field.width);
-    bits.insert(bits.end(), tail.begin(), tail.end());
-    return bits;
-}
-
 } // namespace
 
 double divide_ratio(const ReaderSettings& settings)
@@ -41,38 +27,29 @@ double divide_ratio(const ReaderSettings& settings)
 
 Bits select_command(const std::string& epc_prefix)
 {
-    // Asserts SL where the EPC bank matches from bit 20h on, and deasserts it elsewhere.
     const Bits mask = from_hex(epc_prefix);
-    Bits bits = pack({{0b1010, 4},
-                      {0b100, 3},
-                      {0, 3},
-                      {0b01, 2},
-                      {0x20, 8},
-                      {static_cast<uint32_t>(mask.size()), 8}},
-                     mask);
-    bits.push_back(0);
-    return with_crc16(bits);
+    return gen2::encode(gen2::Select{.pointer = gen2::epc_address, .mask = mask});
 }
 
 Bits ack_command(BitView rn16)
 {
-    return pack({{0b01, 2}}, rn16);
+    return gen2::encode(gen2::Ack{to_number(rn16)});
 }
 
 Bits nak_command()
 {
-    return pack({{0xC0, 8}});
+    return gen2::encode(gen2::Nak{});
 }
 
 Bits req_rn_command(BitView rn16)
 {
-    return with_crc16(pack({{0xC1, 8}}, rn16));
+    return gen2::encode(gen2::ReqRn{to_number(rn16)});
 }
 
 Bits read_tid_command(int words, BitView handle)
 {
-    return with_crc16(
-        pack({{0xC2, 8}, {0b10, 2}, {0, 8}, {static_cast<uint32_t>(words), 8}}, handle));
+    return gen2::encode(
+        gen2::Read{{gen2::tid_bank, 0, static_cast<uint32_t>(words), to_number(handle)}});
 }
 
 Bits Inventory::open_slot(const ReaderSettings& settings)
@@ -80,7 +57,7 @@ Bits Inventory::open_slot(const ReaderSettings& settings)
     const uint32_t session = settings.session;
     const int wanted = std::lround(d_exact_q);
     if (!between_rounds() && wanted == d_q)
-        return pack({{0b00, 2}, {session, 2}});
+        return gen2::encode(gen2::QueryRep{session});
 
     const bool adjust = !between_rounds(), up = wanted > d_q;
     d_q = adjust ? d_q + (up ? 1 : -1) : wanted;
@@ -88,15 +65,12 @@ Bits Inventory::open_slot(const ReaderSettings& settings)
     d_slots_left = 1 << d_q;
     d_tags_left = false;
     if (adjust)
-        return pack({{0b1001, 4}, {session, 2}, {up ? 0b110u : 0b011u, 3}});
-    return with_crc5(pack({{0b1000, 4},
-                           {divide_ratio(settings) != 8, 1},
-                           {static_cast<uint32_t>(std::log2(settings.miller)), 2},
-                           {settings.pilot, 1},
-                           {settings.select_epc.empty() ? 0b00u : 0b11u, 2},
-                           {session, 2},
-                           {d_target, 1},
-                           {static_cast<uint32_t>(d_q), 4}}));
+        return gen2::encode(
+            gen2::QueryAdjust{session, up ? gen2::QueryAdjust::up : gen2::QueryAdjust::down});
+    return gen2::encode(gen2::Query{
+        divide_ratio(settings) != 8, static_cast<uint32_t>(std::log2(settings.miller)),
+        settings.pilot, settings.select_epc.empty() ? gen2::Query::all : gen2::Query::selected,
+        session, d_target, static_cast<uint32_t>(d_q)});
 }
 
 void Inventory::close_slot(Slot outcome, const ReaderSettings& settings)

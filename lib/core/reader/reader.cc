@@ -15,7 +15,7 @@ namespace rfprint
 namespace
 {
 
-constexpr double power_up_s = 1.5e-3;
+constexpr double power_up_s = 2.6e-3;
 /// A command not heard by then is lost. The wait doubles each time, in case it was only delayed.
 constexpr double first_wait_s = 0.02, longest_wait_s = 1;
 constexpr double shortest_t2_cycles = 4; // Gen2's 3, by a slow tag's clock

@@ -15,7 +15,6 @@ namespace
 {
 
 constexpr size_t piece_length = 2048; // of envelope, scanned while still in the cache
-constexpr double longest_write_s = 20e-3;
 
 /// How long after a command its longest reply can still be on the air.
 double longest_window_s(const Exchange& exchange)
@@ -28,7 +27,7 @@ double longest_window_s(const Exchange& exchange)
     const bool delayed = classify_command(exchange.command_bits).reply == ReplyKind::delayed;
     const double nominal_s = 2 * link.reply_delay_s(exchange.rtcal_s) +
                              (link.preamble_bits() + lengths.back() + 1) * link.bit_s();
-    return nominal_s / (1 - widest_clock_error) + (delayed ? longest_write_s : 0);
+    return nominal_s / (1 - widest_clock_error) + (delayed ? gen2::longest_write_s : 0);
 }
 
 // A clipped carrier keeps hitting one value, though noise shows in the delimiter below it.

@@ -49,13 +49,13 @@ void append_command(const Exchange& exchange, const CommandType& type, std::stri
     line.text("bits", to_text(exchange.command_bits));
     line.number("time_s", exchange.command_start_s, 7);
     line.flag("crc_ok", type.crc_ok);
-    if (type.name == "ACK")
-        line.text("rn16", to_hex(BitView(exchange.command_bits).last(16)));
-    if (type.name == "Query" && type.crc_ok) {
+    if (const auto ack = gen2::parse<gen2::Ack>(exchange.command_bits))
+        line.text("rn16", to_hex(to_bits(ack->rn16, 16)));
+    if (const auto query = gen2::parse<gen2::Query>(exchange.command_bits)) {
         line.number("link_blf_hz", exchange.link.blf_hz, 1);
         line.number("miller", exchange.link.miller, 0);
         line.flag("pilot", exchange.link.pilot);
-        line.number("q", to_number(BitView(exchange.command_bits).subspan(13, 4)), 0);
+        line.number("q", query->q, 0);
     }
 }
 
