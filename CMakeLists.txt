@@ -49,3 +49,4 @@ add_library(rfprint-blocks STATIC ${block_sources})
 target_link_libraries(rfprint-blocks PUBLIC rfprint-core gnuradio::gnuradio-runtime)
 
 include(cmake/Python.cmake)
+include(cmake/Soapy.cmake)

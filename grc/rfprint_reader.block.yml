@@ -103,19 +103,47 @@ parameters:
   default: 250e-6
   category: Tuning
   hide: part
+- id: way
+  label: Way of Reading
+  dtype: raw
+  default: '"auto"'
+  options:
+  - '"auto"'
+  - '"ack"'
+  - '"no-ack"'
+  option_labels:
+  - By the round trip
+  - With ACKs
+  - Without ACKs
+  category: Tuning
+  hide: part
 inputs:
-- &id001
+- domain: stream
+  dtype: complex
+- domain: message
+  id: request
+  optional: true
+outputs:
+- domain: stream
+  dtype: complex
+- label: heard
   domain: stream
   dtype: complex
-outputs:
-- *id001
+  optional: true
 - domain: message
   id: command
+  optional: true
+- domain: message
+  id: tune
+  optional: true
 - domain: message
   id: reads
   optional: true
 - domain: message
   id: status
+  optional: true
+- domain: message
+  id: results
   optional: true
 asserts:
 - ${ region in ("", "fcc", "etsi", "etsi-upper", "china", "shielded") }
@@ -128,18 +156,21 @@ asserts:
 templates:
   imports: import rfprint
   make: rfprint.reader(sample_rate=${sample_rate}, region=${region}, frequency_hz=${frequency_hz}, amplitude=${amplitude}, select_epc=${select_epc}, tid_words=${tid_words}, blf_hz=${blf_hz}, tari_s=${tari_s},
-    miller=${miller}, pilot=${pilot}, session=${session}, first_q=${first_q}, latency_s=${latency_s})
+    miller=${miller}, pilot=${pilot}, session=${session}, first_q=${first_q}, latency_s=${latency_s}, way=${way})
   callbacks:
-  - set(amplitude=${amplitude}, blf_hz=${blf_hz}, tari_s=${tari_s}, miller=${miller}, pilot=${pilot}, session=${session}, select_epc=${select_epc}, tid_words=${tid_words}, latency_s=${latency_s})
+  - set(amplitude=${amplitude}, blf_hz=${blf_hz}, tari_s=${tari_s}, miller=${miller}, pilot=${pilot}, session=${session}, select_epc=${select_epc}, tid_words=${tid_words}, latency_s=${latency_s}, way=${way})
 documentation: |
-  Runs Gen2 inventory rounds with adaptive Q. THIS BLOCK TRANSMITS, once a region is chosen.
+  Reads and writes Gen2 tags. THIS BLOCK TRANSMITS, once a region is chosen.
 
-  Input: the radio's source. Output: its sink, at the same rate.
-  command: retunes; connect it to the command ports of both.
-  reads: the EPC, TID and channel of each tag read.
-  status: counters, and the turnaround against T2, once a second.
+  Input: the radio's source. First output: its sink, at the same rate.
+  heard: what was received, tagged with its channel. Connect receivers here: if they fall behind, samples are dropped, and the carrier is not.
+  tune: retunes; connect it to the command (UHD) or cmd (Soapy) ports of the source and the sink.
+  command: the same for UHD alone, which is also asked to tag its stream.
+  reads: the EPC, TID, RSSI, phase and channel of each tag read.
+  status: counters, the round trip and the way of reading, once a second.
+  request, results: a dict whose op is read, write or cancel; and how each write ended.
 
   Region: fcc, etsi, etsi-upper, china, or shielded for a bench that radiates nothing.
   Fixed Frequency: 0 hops. ETSI and a shielded bench may stay on one.
-  Latency: from a received sample to the transmitted one that answers it. T2 is 20 cycles of the BLF.
+  Latency: the least time from a received sample to the transmitted one that answers it. The reader raises it as its radio needs, and past about 1 ms reads without ACKs.
 file_format: 1

@@ -21,7 +21,15 @@ def test_every_block_has_a_documented_companion_file():
     files = {
         path.name[8:-10]: yaml.safe_load(path.read_text()) for path in (ROOT / "grc").glob("*.yml")
     }
-    assert files.keys() == set(package.__all__) - {"InputError", "Recording", "open_recording"}
+    assert files.keys() == set(package.__all__) - {
+        "InputError",
+        "Recording",
+        "open_recording",
+        "Usrp",
+        "Soapy",
+        "BenchRadio",
+        "TagReader",
+    }
     for name, block in files.items():
         assert block["documentation"], name
         assert all(

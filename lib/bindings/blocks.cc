@@ -48,10 +48,17 @@ PYBIND11_MODULE(_blocks, module)
              py::arg("kept_samples") = BurstDetector::default_samples);
     bind_block<reader>(module, "reader",
                        "A Gen2 reader: received samples in, transmitted ones out.")
-        .def(py::init([](const py::dict& settings) {
-                 return reader::make(from_dict<ReaderSettings>(settings, false));
+        .def(py::init([](const py::dict& settings, bool may_wait) {
+                 return reader::make(from_dict<ReaderSettings>(settings, false), may_wait);
              }),
-             py::arg("settings"))
+             py::arg("settings"), py::arg("may_wait") = false)
+        .def("settings", [](reader& self) { return to_dict(self.settings()); })
+        .def("request_write",
+             [](reader& self, const py::dict& request) {
+                 self.write(from_dict<WriteRequest>(request, false));
+             })
+        .def("cancel_write", &reader::cancel_write)
+        .def("dropped_s", &reader::dropped_s)
         .def("configure",
              [](reader& self, const py::dict& settings) {
                  self.configure(from_dict<ReaderSettings>(settings, false));

@@ -21,6 +21,8 @@ py::object to_python(const pmt::pmt_t& value)
         return py::str(pmt::symbol_to_string(value));
     if (value->is_u8vector())
         return to_array(elements<uint8_t>(value));
+    if (value->is_s32vector())
+        return py::cast(pmt::s32vector_elements(value));
     if (value->is_f32vector())
         return to_array(elements<float>(value));
     if (value->is_c32vector())

@@ -77,8 +77,7 @@ public:
             const auto tag = [&](const char* key, const pmt::pmt_t& value) {
                 add_item_tag(0, nitems_written(0), symbol(key), value);
             };
-            tag("rx_time",
-                pmt::make_tuple(pmt::from_uint64(seconds), to_pmt(seconds - std::floor(seconds))));
+            tag("rx_time", time_to_pmt(seconds));
             tag("rx_rate", to_pmt(rate));
             tag("rx_freq", to_pmt(d_frequency_hz = hz));
         }

@@ -14,7 +14,7 @@ protected:
     gated_block(double sample_rate, bool epcs_only)
         : stream_sink(sample_rate),
           d_gate(sample_rate, [this, epcs_only](const Exchange& exchange, Samples window) {
-              if (!epcs_only || can_be_epc(classify_command(exchange.command_bits).reply))
+              if (!epcs_only || d_filter.wants(exchange.command_bits))
                   handle(exchange, window);
           })
     {
@@ -36,6 +36,7 @@ private:
     void flush() override { d_gate.flush(); }
     void retuned(double hz) override { d_gate.set_frequency(hz); }
 
+    EpcFilter d_filter;
     Gate d_gate;
 };
 

@@ -64,6 +64,8 @@ pmt::pmt_t to_pmt(const T& value)
         return pmt::intern(std::string(value));
     else if constexpr (std::is_same_v<typename T::value_type, uint8_t>)
         return pmt::init_u8vector(value.size(), value.data());
+    else if constexpr (std::is_same_v<typename T::value_type, int>)
+        return pmt::init_s32vector(value.size(), value.data());
     else if constexpr (std::is_same_v<typename T::value_type, float>)
         return pmt::init_f32vector(value.size(), value.data());
     else
@@ -74,6 +76,12 @@ pmt::pmt_t to_pmt(const T& value)
 inline pmt::pmt_t text_to_pmt(const std::string& text)
 {
     return pmt::init_u8vector(text.size(), reinterpret_cast<const uint8_t*>(text.data()));
+}
+
+/// As in UHD's `rx_time` tag.
+inline pmt::pmt_t time_to_pmt(double seconds)
+{
+    return pmt::make_tuple(pmt::from_uint64(seconds), to_pmt(seconds - std::floor(seconds)));
 }
 
 /// The elements of a uniform vector, which must outlive the span.

@@ -30,31 +30,32 @@ public:
                                           block.unique_id());
         size_t done = 0;
         for (const gr::tag_t& tag : d_tags) {
-            const bool gap = tag.key == symbol("rx_time") && time_jumps(tag);
+            const int64_t gap = tag.key == symbol("rx_time") ? samples_lost(tag) : 0;
             const bool tuned = tag.key == symbol("rx_freq") && pmt::is_real(tag.value);
             if (!gap && !tuned)
                 continue;
             on_samples(samples.subspan(done, tag.offset - first - done));
             done = tag.offset - first;
-            gap ? on_gap() : on_frequency(pmt::to_double(tag.value));
+            gap ? on_gap(gap) : on_frequency(pmt::to_double(tag.value));
         }
         on_samples(samples.subspan(done));
     }
 
 private:
-    bool time_jumps(const gr::tag_t& tag)
+    /// A clock that jumps back counts as the least loss that would be noticed.
+    int64_t samples_lost(const gr::tag_t& tag)
     {
         if (!pmt::is_tuple(tag.value) || pmt::length(tag.value) != 2)
-            return false;
+            return 0;
         const pmt::pmt_t whole = pmt::tuple_ref(tag.value, 0), part = pmt::tuple_ref(tag.value, 1);
         if (!pmt::is_uint64(whole) || !pmt::is_real(part))
-            return false;
+            return 0;
         const long double origin =
             pmt::to_uint64(whole) +
             (pmt::to_double(part) - static_cast<long double>(tag.offset) / d_rate);
-        const bool jumps = d_origin && std::abs(origin - *d_origin) * d_rate > 2;
+        const double jump = d_origin ? (origin - *d_origin) * d_rate : 0;
         d_origin = origin;
-        return jumps;
+        return std::abs(jump) > 2 ? std::llround(std::clamp(jump, 3.0, 1e15)) : 0;
     }
 
     const double d_rate;

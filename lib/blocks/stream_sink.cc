@@ -38,7 +38,7 @@ int stream_sink::general_work(int, gr_vector_int& available, gr_vector_const_voi
         std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
     d_newest_s = (nitems_read(0) + reader->items_available() - unread_history) / d_rate;
     d_tags.walk(
-        *this, samples, [&](Samples run) { push(run); }, [&] { flush(); },
+        *this, samples, [&](Samples run) { push(run); }, [&](int64_t) { flush(); },
         [&](double hz) { retuned(hz); });
     if (last)
         flush();

@@ -27,7 +27,10 @@ _HOMES = {
     "blocks.verdict_sink": ["verdict_sink"],
     "blocks.recording": ["recording_source", "recording_sink"],
     "blocks.dashboard": ["dashboard"],
-    "sim.blocks": ["simulated_bench", "bench_source", "bench_sink", "bench_operator"],
+    "station.blocks": ["tag_station"],
+    "station.radios": ["Usrp", "Soapy"],
+    "station.reading": ["TagReader"],
+    "sim.blocks": ["simulated_bench", "bench_source", "bench_sink", "bench_operator", "BenchRadio"],
     "errors": ["InputError"],
     "recording": ["Recording", "open_recording"],
 }

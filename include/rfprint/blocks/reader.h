@@ -7,16 +7,23 @@
 namespace rfprint::blocks
 {
 
-/// A Gen2 reader between a radio's source and its sink. `command` carries retunes for both, `reads`
-/// a dict per tag read, and `status` the counters once a second.
+/// A Gen2 reader between a radio's source and its sink. A second output, if connected, passes on
+/// what was received. docs/blocks.md describes the message ports.
 class reader : virtual public gr::block
 {
 public:
     using sptr = std::shared_ptr<reader>;
-    static sptr make(const ReaderSettings& settings);
+    /// With `may_wait`, for a radio whose time can stop, the second output never drops a sample.
+    static sptr make(const ReaderSettings& settings, bool may_wait = false);
 
     virtual void configure(const ReaderSettings& settings) = 0;
     virtual ReaderStatus status() const = 0;
+    /// The result comes on `results`. Throws as `Reader::write` does.
+    virtual void write(const WriteRequest& request) = 0;
+    virtual void cancel_write() = 0;
+    virtual ReaderSettings settings() const = 0;
+    /// How much the second output has dropped.
+    virtual double dropped_s() const = 0;
     /// Ends the burst and the stream, which turns the carrier off, and waits until it has.
     virtual void shut_down() = 0;
 };

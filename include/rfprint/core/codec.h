@@ -25,6 +25,7 @@ namespace gen2
 {
 
 enum Bank : uint32_t { reserved_bank, epc_bank, tid_bank, user_bank };
+constexpr std::string_view bank_names[] = {"reserved", "epc", "tid", "user"};
 /// Bit addresses in the EPC bank, which starts with the stored CRC.
 constexpr uint32_t pc_address = 16, epc_address = 32;
 /// Word address in the reserved bank.

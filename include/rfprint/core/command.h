@@ -22,6 +22,16 @@ struct CommandType {
 
 CommandType classify_command(BitView bits);
 
+/// Passes over the windows that cannot give an EPC. Give it every command, in order.
+class EpcFilter
+{
+public:
+    bool wants(BitView command_bits);
+
+private:
+    bool d_selecting = false; ///< a Query's RN16 may stand for an EPC
+};
+
 /// The link that a Query sets, or nothing if this is no valid Query.
 std::optional<Link> query_link(BitView bits, double trcal_s);
 

@@ -17,11 +17,13 @@ enum class Effort {
 /// What the preamble and first bits of a reply tell of the rest.
 struct Glimpse {
     double time_s, blf_hz;
-    int announced_bits; ///< if it is a reply to ACK
+    Bits bits;
+    bool sure = false; ///< that it is a reply, and not noise
 };
 
 /// Finds a reply's two levels, clock and bits in the baseband, or the reason that there is none.
-/// Give it exchanges in order: it remembers an inferred link, and how the last slot ended.
+/// Give it exchanges in order: it remembers an inferred link, how the last slot ended, and what
+/// Selects have asked.
 class Decoder
 {
 public:
@@ -29,8 +31,7 @@ public:
     ~Decoder();
 
     Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
-    /// From this many bits, 5 or more. Nothing if no reply seems to have begun. The link must be
-    /// known.
+    /// From this many bits. Nothing if they have not all arrived. The link must be known.
     std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel,
                                    std::span<const float> baseband, int bits);
 

@@ -13,6 +13,11 @@ constexpr double widest_clock_error = 0.27;
 /// T2: a tag waits this many cycles of the BLF for the next command.
 constexpr double longest_t2_cycles = 20;
 
+constexpr bool valid_miller(int cycles)
+{
+    return cycles == 1 || cycles == 2 || cycles == 4 || cycles == 8;
+}
+
 /// How a Query tells tags to answer.
 struct Link {
     double blf_hz = 0; ///< nominal backscatter link frequency; 0 until a Query is heard
@@ -24,6 +29,8 @@ struct Link {
     double chip_s() const { return 0.5 / blf_hz; }
     double bit_s() const { return miller / blf_hz; }
     int preamble_bits() const { return (miller == 1 ? 6 : 10) + (pilot ? 12 : 0); }
+    /// From the start of the preamble to the end of the dummy bit.
+    double reply_s(int bits) const { return (preamble_bits() + bits + 1) * bit_s(); }
     /// The fraction by which Gen2 lets a tag's clock differ from `blf_hz`.
     double clock_tolerance() const;
     /// Nominal T1, from the end of a command to the start of its reply.

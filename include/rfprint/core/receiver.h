@@ -68,6 +68,7 @@ private:
     Gate d_gate;
     WindowReader d_reader;
     bool d_epcs_only;
+    EpcFilter d_filter;
     Handler d_handler;
     Tally d_tally;
 };

@@ -10,15 +10,21 @@ template <class Visit>
 void payload_fields(const Reply& reply, Visit&& visit)
 {
     if (reply.type == reply_type::epc) {
-        const EpcParts parts = split_epc_reply(reply.bits);
+        const EpcParts parts =
+            split_epc_reply(reply.named_epc.empty() ? reply.bits : reply.named_epc);
         visit("epc", to_hex(parts.epc));
         visit("pc", to_hex(parts.pc));
         if (!parts.xpc.empty())
             visit("xpc", to_hex(parts.xpc));
         visit("crc", to_hex(parts.crc));
-    } else if (reply.type == reply_type::rn16) {
+    }
+    if (!reply.named_tid.empty())
+        visit("tid", to_hex(reply.named_tid));
+    if (!reply.asked.empty())
+        visit("asked", reply.asked);
+    if (reply.bits.size() == 16) {
         visit("rn16", to_hex(reply.bits));
-    } else if (reply.decoded()) {
+    } else if (reply.type == reply_type::other) {
         const gen2::AccessReply parts = gen2::parse_access_reply(reply.bits);
         if (parts.error)
             visit("error_code", to_hex(to_bits(*parts.error, 8)));

@@ -53,6 +53,15 @@ CommandType classify_command(BitView bits)
     return {format->name, locks ? ReplyKind::delayed : format->reply, passes(format->check, bits)};
 }
 
+bool EpcFilter::wants(BitView command_bits)
+{
+    const auto select = fit<Select>(command_bits);
+    const bool was_selecting = d_selecting;
+    d_selecting =
+        (select && select->target == 0) || (d_selecting && (select || fit<Query>(command_bits)));
+    return d_selecting || was_selecting || can_be_epc(classify_command(command_bits).reply);
+}
+
 std::optional<Link> query_link(BitView bits, double trcal_s)
 {
     const auto query = parse<Query>(bits);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace rfprint
 {
@@ -12,54 +13,123 @@ namespace
 constexpr double step_down = 0.2, step_up = 0.28;
 /// A tag that cannot be read must not keep the others waiting.
 constexpr int most_fruitless_rounds = 3;
+/// An RN16 and a 96-bit EPC, with the waits before them.
+constexpr int typical_slot_bits = 180;
 
 } // namespace
 
-double divide_ratio(const ReaderSettings& settings)
+TagRead read_of(BitView epc_reply, const Answer& answer)
 {
-    for (double ratio : {8.0, 64.0 / 3}) {
-        const double trcal_s = ratio / settings.blf_hz, in_rtcals = trcal_s / (3 * settings.tari_s);
-        if (in_rtcals > 1.0999 && in_rtcals < 3.0001)
-            return ratio;
+    const EpcParts parts = split_epc_reply(epc_reply);
+    return {.epc = to_hex(parts.epc),
+            .time_s = answer.reply.time_s,
+            .center_frequency = answer.channel_hz,
+            .pc = to_hex(parts.pc),
+            .snr_db = answer.quality.snr_db,
+            .rssi_db = answer.quality.rssi_db,
+            .phase_rad = answer.quality.phase_rad};
+}
+
+std::string describe_error(uint32_t code)
+{
+    switch (code) {
+    case gen2::memory_overrun:
+        return "the tag has no memory there";
+    case gen2::memory_locked:
+        return "that memory is locked";
+    case gen2::low_power:
+        return "the tag has too little power";
     }
-    return 0;
+    return "the tag gave the error " + to_hex(to_bits(code, 8));
 }
 
-Bits select_command(const std::string& epc_prefix)
+Inventory::Inventory(const ReaderSettings& settings, InventoryLog log)
+    : Conversation(Signalling::of(settings)), d_settings(settings), d_log(std::move(log)),
+      d_q(settings.first_q), d_exact_q(d_q)
 {
-    const Bits mask = from_hex(epc_prefix);
-    return gen2::encode(gen2::Select{.pointer = gen2::epc_address, .mask = mask});
 }
 
-Bits ack_command(BitView rn16)
+void Inventory::restart()
 {
-    return gen2::encode(gen2::Ack{to_number(rn16)});
+    Conversation::restart();
+    d_read.reset();
+    d_slots_left = 0;
 }
 
-Bits nak_command()
+void Inventory::begin(const Moment& moment)
 {
-    return gen2::encode(gen2::Nak{});
+    // A slot that the end of the dwell would cut is not opened.
+    const int words = d_settings.tid_words + (d_settings.bank.empty() ? 0 : d_settings.words);
+    const bool wants_memory = d_settings.tid_words || !d_settings.bank.empty();
+    const double slot_s = 100 * d_settings.tari_s +
+                          d_signalling.link.reply_s(typical_slot_bits + 16 * words) + moment.loop_s;
+    if (moment.dwell_left_s < std::min((1 + wants_memory) * slot_s, d_settings.dwell_s / 2))
+        return;
+    // A tag that has just arrived has not been selected, so every round starts with Select.
+    if (d_slots_left == 0 && !d_settings.select_epc.empty())
+        tell(selects_for(gen2::Select::sl, true, gen2::epc_bank, gen2::epc_address,
+                         from_hex(d_settings.select_epc))
+                 .front());
+    singulate(
+        open_slot(), wants_memory,
+        [this, wants_memory](const Answer& answer) {
+            d_read = read_of(answer.reply.bits, answer);
+            if (!wants_memory)
+                report();
+        },
+        [this](Slot outcome, std::optional<uint32_t> handle) {
+            close_slot(outcome);
+            handle&& d_read ? read_tid(*handle) : report();
+        });
 }
 
-Bits req_rn_command(BitView rn16)
+void Inventory::read_tid(uint32_t handle)
 {
-    return gen2::encode(gen2::ReqRn{to_number(rn16)});
+    if (!d_settings.tid_words)
+        return read_memory(handle);
+    read_words({{gen2::tid_bank, 0, static_cast<uint32_t>(d_settings.tid_words), handle}},
+               [this, handle](auto reply) {
+                   d_read->tid = reply ? to_hex(reply->data) : "";
+                   read_memory(handle);
+               });
 }
 
-Bits read_tid_command(int words, BitView handle)
+void Inventory::read_memory(uint32_t handle)
 {
-    return gen2::encode(
-        gen2::Read{{gen2::tid_bank, 0, static_cast<uint32_t>(words), to_number(handle)}});
+    if (d_settings.bank.empty())
+        return report();
+    const auto take = [this](std::optional<gen2::AccessReply> reply) {
+        d_read->data = reply ? to_hex(reply->data) : "";
+        d_read->problem = !reply         ? "the tag did not answer"
+                          : reply->error ? describe_error(*reply->error)
+                                         : "";
+        report();
+    };
+    const gen2::Read command{{bank_named(d_settings.bank),
+                              static_cast<uint32_t>(d_settings.address),
+                              static_cast<uint32_t>(d_settings.words), handle}};
+    unlock(password_in(d_settings.password), handle, [this, command, take](bool accepted) {
+        if (accepted)
+            return read_words(command, take);
+        d_read->problem = "the tag did not accept the password";
+        report();
+    });
 }
 
-Bits Inventory::open_slot(const ReaderSettings& settings)
+void Inventory::report()
 {
-    const uint32_t session = settings.session;
+    if (const std::optional<TagRead> read = std::exchange(d_read, std::nullopt))
+        d_log.read(*read);
+}
+
+Bits Inventory::open_slot()
+{
+    const uint32_t session = d_settings.session;
     const int wanted = std::lround(d_exact_q);
-    if (!between_rounds() && wanted == d_q)
+    if (d_slots_left > 0 && wanted == d_q)
         return gen2::encode(gen2::QueryRep{session});
 
-    const bool adjust = !between_rounds(), up = wanted > d_q;
+    const bool adjust = d_slots_left > 0, up = wanted > d_q;
     d_q = adjust ? d_q + (up ? 1 : -1) : wanted;
     d_exact_q = adjust ? d_q : d_exact_q;
     d_slots_left = 1 << d_q;
@@ -67,14 +137,15 @@ Bits Inventory::open_slot(const ReaderSettings& settings)
     if (adjust)
         return gen2::encode(
             gen2::QueryAdjust{session, up ? gen2::QueryAdjust::up : gen2::QueryAdjust::down});
-    return gen2::encode(gen2::Query{
-        divide_ratio(settings) != 8, static_cast<uint32_t>(std::log2(settings.miller)),
-        settings.pilot, settings.select_epc.empty() ? gen2::Query::all : gen2::Query::selected,
-        session, d_target, static_cast<uint32_t>(d_q)});
+    gen2::Query query = d_signalling.query();
+    query.sel = d_settings.select_epc.empty() ? gen2::Query::all : gen2::Query::selected;
+    query.session = session, query.target = d_target, query.q = d_q;
+    return gen2::encode(query);
 }
 
-void Inventory::close_slot(Slot outcome, const ReaderSettings& settings)
+void Inventory::close_slot(Slot outcome)
 {
+    d_log.slot(outcome);
     d_exact_q += outcome == Slot::empty ? -step_down : outcome == Slot::collided ? step_up : 0;
     d_tags_left |= outcome == Slot::collided || outcome == Slot::unclear;
     d_round_fruitful |= outcome == Slot::read || outcome == Slot::collided;
@@ -89,7 +160,7 @@ void Inventory::close_slot(Slot outcome, const ReaderSettings& settings)
             d_read_this_pass = d_fruitless_rounds = 0;
         }
     }
-    d_exact_q = std::clamp<double>(d_exact_q, 0, settings.highest_q);
+    d_exact_q = std::clamp<double>(d_exact_q, 0, d_settings.highest_q);
 }
 
 } // namespace rfprint

@@ -1,36 +1,41 @@
 #pragma once
 
-#include <rfprint/core/reader.h>
+#include "conversation.h"
 
 namespace rfprint
 {
 
-enum class Slot { empty, unclear, collided, read };
+/// Where both kinds of inventory report.
+struct InventoryLog {
+    std::function<void(const TagRead&)> read;
+    std::function<void(Slot)> slot;
+};
 
-/// The divide ratio that puts TRcal inside Gen2's limits, or 0 if neither does.
-double divide_ratio(const ReaderSettings& settings);
+TagRead read_of(BitView epc_reply, const Answer& answer);
+/// What an error code in a tag's reply means.
+std::string describe_error(uint32_t code);
 
-Bits select_command(const std::string& epc_prefix);
-Bits ack_command(BitView rn16);
-Bits nak_command();
-Bits req_rn_command(BitView rn16);
-Bits read_tid_command(int words, BitView handle);
-
-/// Chooses the command that opens each slot. It adapts Q, and once every tag has been read it
-/// turns to the other inventoried flag, so that all are read again.
-class Inventory
+/// Gen2's own inventory, with each tag's TID and other memory if they are wanted. It adapts Q, and
+/// once every tag has been read it turns to the other inventoried flag, so that all are read again.
+class Inventory : public Conversation
 {
 public:
-    explicit Inventory(const ReaderSettings& settings) : d_q(settings.first_q), d_exact_q(d_q) {}
+    Inventory(const ReaderSettings& settings, InventoryLog log);
 
-    bool between_rounds() const { return d_slots_left == 0; }
     int q() const { return d_q; }
-
-    Bits open_slot(const ReaderSettings& settings);
-    void close_slot(Slot outcome, const ReaderSettings& settings);
-    void abandon_round() { d_slots_left = 0; }
+    void restart() override;
 
 private:
+    void begin(const Moment& moment) override;
+    Bits open_slot();
+    void close_slot(Slot outcome);
+    void read_tid(uint32_t handle);
+    void read_memory(uint32_t handle);
+    void report();
+
+    const ReaderSettings d_settings;
+    const InventoryLog d_log;
+    std::optional<TagRead> d_read; ///< whose memory is being read
     int d_q;
     double d_exact_q;
     int d_slots_left = 0, d_read_this_pass = 0, d_fruitless_rounds = 0;

@@ -1,63 +1,39 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-
 namespace rfprint
 {
 
-/// Holds the number of samples in flight between the reader and the air. A hiccup of the host
-/// leaves more in flight for good, which makes every later ACK late; lost received samples leave
-/// fewer, which starves the transmitter.
+/// Chooses how far the transmitted samples run ahead of the received ones. Too little, and the
+/// radio runs dry, which drops the carrier; too much, and no ACK is in time. It learns from nothing
+/// but the times that the radio did run dry.
 class LatencyControl
 {
 public:
-    explicit LatencyControl(double target)
-        : d_wanted(target), d_target(target), d_latency(target), d_owed(std::lround(target))
-    {
-    }
+    enum class Acks { if_possible, always, never };
 
-    double latency() const { return d_latency; }
-    long corrections() const { return d_corrections; }
-    /// Samples still to be trimmed.
-    long excess() const { return std::max(-d_owed, 0L); }
-    void set_target(double target) { d_wanted = d_target = target; }
+    /// ACKs work up to `ack_limit_s`.
+    void configure(double least_s, double ack_limit_s, Acks acks);
 
-    void measure(double latency)
-    {
-        d_latency = latency;
-        // The trouble that raised the target may have passed. Each try comes later than the last.
-        if (++d_since_trim > d_patience && d_target > d_wanted) {
-            d_target = d_wanted;
-            d_patience *= 2;
-        }
-        if (std::abs(latency - d_target) < 0.05 * d_target + 2)
-            return;
-        // Growing straight back after a trim means that the radio cannot work with so few.
-        if (latency > d_target && d_since_trim <= rebound_commands)
-            d_target = std::min(latency, 1.25 * d_target);
-        if (latency > d_target)
-            d_since_trim = 0;
-        d_owed = std::lround(d_target - latency);
-        ++d_corrections;
-    }
+    double target_s() const { return d_target_s; }
+    bool allows_acks() const { return d_target_s <= d_ack_limit_s && d_acks != Acks::never; }
+    /// The least that the radio and host were last seen to need; the target if that never ran dry.
+    double round_trip_s() const { return d_round_trip_s > 0 ? d_round_trip_s : d_target_s; }
 
-    /// How many samples to send for these received ones, while only carrier is being sent.
-    long samples_for(long received)
-    {
-        const long change = std::max(d_owed, -received);
-        d_owed -= change;
-        d_latency += d_started ? change : 0;
-        d_started = true;
-        return received + change;
-    }
+    /// Commands went out as planned for this long.
+    void note_steady(double seconds);
+    /// The radio had nothing to send for this long, for no known reason.
+    void note_dry(double seconds);
 
 private:
-    static constexpr long rebound_commands = 4;
-    double d_wanted, d_target, d_latency;
-    long d_patience = 100;
-    long d_owed, d_corrections = 0, d_since_trim = rebound_commands;
-    bool d_started = false;
+    void give_up_acks();
+
+    double d_least_s = 0, d_ack_limit_s = 0, d_target_s = 0, d_round_trip_s = 0;
+    Acks d_acks = Acks::if_possible;
+    double d_cushion_s = 0.02; ///< beyond the round trip, when no ACK has to be in time
+    /// Each rises when the radio runs dry, and falls while all goes well.
+    double d_curable = 0, d_trouble = 0;
+    double d_least_needed_s = 0; ///< in the present spell of trouble
+    double d_steady_s = 0, d_raised_for_s = 0, d_patience_s = 5;
 };
 
 } // namespace rfprint

@@ -1,5 +1,4 @@
 #include "transmitter.h"
-#include "inventory.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,22 +9,19 @@ namespace rfprint
 namespace
 {
 
-constexpr double delimiter_s = 12.5e-6;
 constexpr double power_ramp_s = 50e-6;
-/// Edges then take 0.24 Tari from 10 to 90 %; Gen2 allows 0.33.
-constexpr double edge_taris = 0.4;
 
 } // namespace
 
 void Transmitter::step(double position, double width, float from, float to)
 {
     const double first = position - width / 2, turn = std::numbers::pi / width;
-    if (const double hold = std::ceil(first - 0.5); hold > d_queue.size())
-        d_queue.resize(hold, from);
+    if (const int64_t hold = std::ceil(first - 0.5); hold > end())
+        d_queue.resize(hold - d_first, from);
     // The cosine by its recurrence: a command has hundreds of these samples, and an ACK is urgent.
-    const double angle = (d_queue.size() + 0.5 - first) * turn, twice = 2 * std::cos(turn);
+    const double angle = (end() + 0.5 - first) * turn, twice = 2 * std::cos(turn);
     double now = std::cos(angle), before = std::cos(angle - turn);
-    while (d_queue.size() + 0.5 < first + width) {
+    while (end() + 0.5 < first + width) {
         d_queue.push_back(to + (from - to) * (1 + now) / 2);
         const double next = twice * now - before;
         before = now;
@@ -36,38 +32,52 @@ void Transmitter::step(double position, double width, float from, float to)
 void Transmitter::set_carrier(float level)
 {
     if (level != d_level)
-        step(d_queue.size() + power_ramp_s * d_rate / 2, power_ramp_s * d_rate, d_level, level);
+        step(end() + power_ramp_s * d_rate / 2, power_ramp_s * d_rate, d_level, level);
     d_level = level;
 }
 
-double Transmitter::queue_command(BitView bits, const ReaderSettings& settings)
+void Transmitter::hold_until(int64_t position)
 {
-    const double tari = settings.tari_s * d_rate, width = edge_taris * tari;
-    double rise = d_queue.size() + width / 2;
-    const auto symbol = [&](double length, double low) {
-        rise += length;
-        step(rise - low, width, d_level, 0);
-        step(rise, width, 0, d_level);
-    };
-    symbol(delimiter_s * d_rate, delimiter_s * d_rate);
-    symbol(tari, tari / 2);
-    symbol(3 * tari, tari / 2);
-    if (classify_command(bits).name == "Query")
-        symbol(divide_ratio(settings) / settings.blf_hz * d_rate, tari / 2);
-    for (uint8_t bit : bits)
-        symbol(bit ? 2 * tari : tari, tari / 2);
-    return rise - d_next;
+    if (position > end())
+        d_queue.resize(position - d_first, d_level);
 }
 
-void Transmitter::send(size_t count, std::vector<Sample>& transmit)
+void Transmitter::add_symbol(double length, double low)
 {
-    const size_t shaped = std::min(count, queued());
-    transmit.insert(transmit.end(), d_queue.begin() + d_next, d_queue.begin() + d_next + shaped);
-    transmit.insert(transmit.end(), count - shaped, d_level);
-    if ((d_next += shaped) == d_queue.size()) {
-        d_queue.clear();
-        d_next = 0;
-    }
+    d_rise += length;
+    step(d_rise - low, edge_taris * d_tari, d_level, 0);
+    step(d_rise, edge_taris * d_tari, 0, d_level);
+}
+
+void Transmitter::begin_command(BitView bits, const Signalling& signalling)
+{
+    d_tari = signalling.tari_s * d_rate;
+    d_data1 = signalling.data1_s * d_rate;
+    d_rise = end() + edge_taris * d_tari / 2;
+    add_symbol(delimiter_s * d_rate, delimiter_s * d_rate);
+    add_symbol(d_tari, d_tari / 2);
+    add_symbol(d_tari + d_data1, d_tari / 2);
+    if (gen2::fit<gen2::Query>(bits))
+        add_symbol(signalling.trcal_s() * d_rate, d_tari / 2);
+    for (uint8_t bit : bits)
+        add_bit(bit);
+}
+
+void Transmitter::add_bit(bool bit)
+{
+    add_symbol(bit ? d_data1 : d_tari, d_tari / 2);
+}
+
+int64_t Transmitter::next_bit_due() const
+{
+    return d_rise + (1 - edge_taris) * d_tari / 2;
+}
+
+void Transmitter::send(std::vector<Sample>& transmit)
+{
+    transmit.insert(transmit.end(), d_queue.begin(), d_queue.end());
+    d_first = end();
+    d_queue.clear();
 }
 
 } // namespace rfprint

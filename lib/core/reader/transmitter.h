@@ -1,37 +1,43 @@
 #pragma once
 
-#include <rfprint/core/reader.h>
+#include "step.h"
 
 namespace rfprint
 {
 
-/// Turns commands into an envelope with shaped edges, and fills the time between with carrier.
+/// Turns commands into an envelope with shaped edges. Positions count samples from the first.
 class Transmitter
 {
 public:
     explicit Transmitter(double sample_rate) : d_rate(sample_rate) {}
 
-    /// Samples queued and not yet sent.
-    size_t queued() const { return d_queue.size() - d_next; }
+    /// The first position that is not yet decided.
+    int64_t end() const { return d_first + d_queue.size(); }
 
     /// Ramps the carrier to this level.
     void set_carrier(float level);
-    void queue_carrier(size_t samples) { d_queue.insert(d_queue.end(), samples, d_level); }
-    /// Returns the position, counted from the next sample to be sent, of the command's last edge.
-    double queue_command(BitView bits, const ReaderSettings& settings);
-    /// Drops what is queued.
-    void cancel() { d_next = d_queue.size(); }
+    void hold_until(int64_t position);
 
-    void send(size_t count, std::vector<Sample>& transmit);
+    /// Adds a command's opening and these of its bits.
+    void begin_command(BitView bits, const Signalling& signalling);
+    void add_bit(bool bit);
+    /// The first position that depends on the next bit.
+    int64_t next_bit_due() const;
+    /// Of the command so far.
+    double last_edge() const { return d_rise; }
+
+    /// Hands over all that is decided.
+    void send(std::vector<Sample>& transmit);
 
 private:
-    /// A raised-cosine step centred on `position` in the queue.
+    /// A raised-cosine step centred on `position`.
     void step(double position, double width, float from, float to);
+    void add_symbol(double length, double low);
 
-    double d_rate;
+    double d_rate, d_tari = 0, d_data1 = 0, d_rise = 0;
     float d_level = 0;
     std::vector<float> d_queue;
-    size_t d_next = 0;
+    int64_t d_first = 0;
 };
 
 } // namespace rfprint

@@ -1,5 +1,6 @@
 #include <rfprint/core/decoder.h>
 
+#include "addressing.h"
 #include "core/simd.h"
 #include "repair.h"
 #include "reply_search.h"
@@ -96,6 +97,7 @@ public:
     }
 
     ReplySearch& search() { return d_search; }
+    Addressing addressing;
 
 private:
     Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
@@ -174,7 +176,9 @@ Decoder::~Decoder() = default;
 Reply Decoder::decode(const Exchange& exchange, const Channel& channel,
                       std::span<const float> baseband)
 {
-    return d_impl->decode(exchange, channel, baseband);
+    Reply reply = d_impl->decode(exchange, channel, baseband);
+    d_impl->addressing.interpret(exchange, reply);
+    return reply;
 }
 
 std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel,

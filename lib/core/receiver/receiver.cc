@@ -44,8 +44,7 @@ Receiver::Receiver(double sample_rate, Projection projection, bool epcs_only, Ha
 void Receiver::handle(const Exchange& exchange, Samples window)
 {
     d_tally.commands += !exchange.command_bits.empty();
-    const ReplyKind kind = classify_command(exchange.command_bits).reply;
-    if (d_epcs_only && d_tally.epcs > 0 && !can_be_epc(kind))
+    if (d_epcs_only && !d_filter.wants(exchange.command_bits) && d_tally.epcs > 0)
         return;
     const Read read = d_reader.read(exchange, window);
     d_tally.epcs += read.reply.type == reply_type::epc;

@@ -81,14 +81,26 @@ Finding ReplySearch::find(const Exchange& exchange, const Channel& channel,
 std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel,
                                             std::span<const float> baseband, int bits)
 {
-    const Job job{exchange, channel, baseband, ReplyKind::rn16, {bits}};
+    // Miller's last bit stands where the dummy bit would, and is read from its own two cells.
+    const bool miller = exchange.link.miller > 1;
+    const Job job{
+        exchange, channel, baseband, ReplyKind::rn16, {miller ? std::max(bits - 1, 1) : bits}};
     d_integral.assign(baseband);
-    const Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot),
-                                         as_due(exchange, exchange.link), 1);
-    if (!(reading.energy > 0) || evidence(d_integral, reading) < evidence_of_a_start)
+    Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot),
+                                   as_due(exchange, exchange.link), 1);
+    if (!(reading.energy > 0))
         return std::nullopt;
-    return Glimpse{exchange.seconds_at(reading.start()),
-                   exchange.sample_rate / (2 * reading.chip()), announced_length(reading.bits)};
+    Glimpse glimpse{exchange.seconds_at(reading.start()),
+                    exchange.sample_rate / (2 * reading.chip()), reading.bits,
+                    evidence(d_integral, reading) >= evidence_of_a_start};
+    if (miller) {
+        const auto halves =
+            std::span(reading.track.values).subspan(reading.track.code->preamble_cells().size());
+        glimpse.bits.resize(bits);
+        for (int k = std::max(bits - 2, 0); k < bits; ++k)
+            glimpse.bits[k] = (halves[2 * k] < 0) != (halves[2 * k + 1] < 0);
+    }
+    return glimpse;
 }
 
 Reading ReplySearch::attempt(const Job& job, const LineCode& code, const Preamble& preamble) const

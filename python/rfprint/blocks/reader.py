@@ -1,7 +1,7 @@
 from typing import Any
 
 from rfprint import _blocks
-from rfprint.errors import InputError
+from rfprint.errors import refusing
 from rfprint.regions import channel_plan
 
 
@@ -9,19 +9,24 @@ class reader(_blocks.reader):
     """A Gen2 reader. It cannot be made without a region. docs/blocks.md lists the settings."""
 
     def __init__(
-        self, sample_rate: float, region: str, frequency_hz: float | None = None, **settings: Any
+        self,
+        sample_rate: float,
+        region: str,
+        frequency_hz: float | None = None,
+        may_wait: bool = False,
+        **settings: Any,
     ) -> None:
-        self._settings = {
-            "sample_rate": sample_rate,
-            **settings,
-            **channel_plan(region, frequency_hz),
-        }
-        try:
-            super().__init__(self._settings)
-        except ValueError as error:
-            raise InputError(str(error)) from error
+        plan = channel_plan(region, frequency_hz)
+        with refusing():
+            super().__init__({"sample_rate": sample_rate, **settings, **plan}, may_wait)
 
     def set(self, **changes: Any) -> None:
-        """Changes settings while running, from the next inventory round on."""
-        self.configure(self._settings | changes)
-        self._settings |= changes
+        """Changes settings while running."""
+        with refusing():
+            self.configure(self.settings() | changes)
+
+    def write(self, **request: Any) -> None:
+        """Starts a write: `epc`, or `bank`, `address` and `data`; and perhaps `select_epc` and
+        `password`. The result comes on `results`."""
+        with refusing():
+            self.request_write(request)

@@ -40,6 +40,7 @@ def check_install() -> Iterator[Record]:
     checks = {
         "GNU Radio": lambda: import_module("gnuradio.gr").version(),
         "gr-uhd": _present("gnuradio.uhd"),
+        "gr-soapy": _present("gnuradio.soapy"),
         **{name: _present(name) for name in ("numpy", "scipy", "sklearn", "zmq", "serial")},
         "blocks": _blocks,
         "decoder": _decoder,
@@ -55,16 +56,17 @@ def check_install() -> Iterator[Record]:
 def run(arguments: argparse.Namespace) -> int:
     checks = list(check_install())
     Table(arguments.json, check=17, ok=3, found=0).add_all(checks)
-    if not arguments.sim and arguments.usrp is None:
+    if not arguments.sim and arguments.usrp is None and arguments.soapy is None:
         return 0 if all(check["ok"] for check in checks) else 1
 
     from rfprint.station.doctor import diagnose, sweep
-    from rfprint.station.flowgraph import Probe
+    from rfprint.station.meter import Gauge
 
     table, rows = (
         Table(
             arguments.json,
             amplitude=9,
+            tx_gain_db=10,
             rx_gain_db=10,
             leak_dbfs=9,
             clipping=8,
@@ -76,14 +78,11 @@ def run(arguments: argparse.Namespace) -> int:
     )
     with ExitStack() as cleanup:
         setup = live.set_up(arguments, cleanup)
-        amplitude = (
-            None if setup.reader is None else arguments.amplitude or live.REFERENCE_AMPLITUDE
-        )
-        with Probe(setup.radio, setup.reader) as probe:
-            for row in sweep(probe, amplitude):
+        with Gauge(setup.radio, setup.reader, setup.listen_hz) as gauge:
+            for row in sweep(gauge):
                 table.add_all([row])
                 rows.append(row)
-    live.report_timing(probe.reader)
-    diagnosis = diagnose(rows)
+    diagnosis = diagnose(rows, gauge.reader.status() if gauge.reader else None)
+    live.report_timing(gauge.reader)
     Table(arguments.json, ok=3, reason=0).add_all([diagnosis])
     return 0 if diagnosis["ok"] else 1

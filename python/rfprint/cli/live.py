@@ -1,18 +1,18 @@
 """Options and set-up shared by the commands that use a radio."""
 
 import argparse
+import re
 import secrets
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from rfprint.cli import options
-from rfprint.cli.output import say
-from rfprint.errors import InputError
-from rfprint.positioner.protocol import PositionerError
+from rfprint.cli.output import say, sentence
+from rfprint.errors import InputError, refusing
 from rfprint.regions import REGIONS, channel_plan
-from rfprint.station.radios import PRESETS, Radio, usrp
-from rfprint.tags.search import REFERENCE_AMPLITUDE, power_db
+from rfprint.station.presets import PRESETS
+from rfprint.station.radios import Radio, Soapy, Usrp
 
 # Option, the reader's setting, and how many of the option's units make one of the setting's.
 _LINK = {
@@ -26,11 +26,31 @@ _LINK = {
     "select": ("select_epc", None),
     "tid_words": ("tid_words", None),
     "latency_us": ("latency_s", 1e6),
+    "way": ("way", None),
 }
 
 
-def add_link_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the reader")
+def hex_digits(text: str) -> str:
+    """As people copy them: in either case, after 0x, or in groups."""
+    digits = re.sub(r"^0x|[\s:_-]", "", text.strip().lower())
+    if not re.fullmatch("[0-9a-f]+", digits):
+        raise argparse.ArgumentTypeError(f"must be hex digits, not {text!r}")
+    return digits.upper()
+
+
+def add_memory_options(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("the tag's memory")
+    group.add_argument("--bank", type=str.lower, choices=("reserved", "epc", "tid", "user"))
+    group.add_argument(
+        "--address", type=options.ranged(int, 0, 1 << 20), help="of the first word (default 0)"
+    )
+    group.add_argument(
+        "--password", type=hex_digits, metavar="HEX", help="the access password: 8 digits"
+    )
+    return group
+
+
+def add_waveform_options(group: Any, tid_words: int | None = None) -> None:
     group.add_argument(
         "--amplitude",
         type=options.ranged(float, 0.004, 1),
@@ -44,27 +64,41 @@ def add_link_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--pilot", action="store_true", default=None, help="ask for the long preamble"
     )
+    group.add_argument(
+        "--tid-words",
+        type=options.ranged(int, 0, 32),
+        default=tid_words,
+        metavar="N",
+        help=f"read this much of the TID (default {tid_words or 0})",
+    )
+
+
+def add_link_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the reader")
+    add_waveform_options(group)
     group.add_argument("--session", type=int, choices=range(4), help="default 0")
     group.add_argument(
         "--q", type=options.ranged(int, 0, 10), help="the first Q; it then adapts (default 0)"
     )
-    group.add_argument("--select", metavar="HEX", help="read only EPCs that start with this")
     group.add_argument(
-        "--tid-words",
-        type=options.ranged(int, 0, 32),
-        metavar="N",
-        help="read this much of the TID",
+        "--select", type=hex_digits, metavar="HEX", help="only EPCs that start with this"
     )
     group.add_argument(
         "--latency-us",
         type=float,
         metavar="US",
-        help="to hold between receiving and sending (default 250)",
+        help="the least time to hold between receiving and sending (default 250)",
+    )
+    group.add_argument(
+        "--way",
+        type=str.lower,
+        choices=("auto", "ack", "no-ack"),
+        help="of reading (default: with ACKs if the loop is short enough)",
     )
 
 
 def link_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {option: getattr(arguments, option) for option in _LINK}
+    given: dict[str, Any] = {option: getattr(arguments, option, None) for option in _LINK}
     return {
         setting: given[option] / units if units else given[option]
         for option, (setting, units) in _LINK.items()
@@ -79,14 +113,15 @@ def add_radio_options(parser: argparse.ArgumentParser, required: bool = True) ->
     which.add_argument(
         "--usrp", metavar="ARGS", help='UHD\'s device arguments, such as "type=b200"'
     )
+    which.add_argument("--soapy", metavar="ARGS", help='SoapySDR\'s, such as "driver=lime"')
     group.add_argument(
         "--preset",
         type=str.lower,
         choices=PRESETS,
-        help="frame sizes and gains for a family of USRPs",
+        help="frame sizes and gains for a family of radios (default: by the arguments)",
     )
     group.add_argument(
-        "--region", type=str.lower, choices=REGIONS, help="required before a USRP transmits"
+        "--region", type=str.lower, choices=REGIONS, help="required before a radio transmits"
     )
     group.add_argument(
         "--listen", action="store_true", help="transmit nothing; listen to another reader"
@@ -106,9 +141,11 @@ def add_radio_options(parser: argparse.ArgumentParser, required: bool = True) ->
     )
     group.add_argument("--rx-gain", type=options.decibels, metavar="DB")
     group.add_argument("--tx-gain", type=options.decibels, metavar="DB")
+    group.add_argument("--rx-antenna", metavar="NAME", help="default: RX2 on a USRP")
+    group.add_argument("--tx-antenna", metavar="NAME", help="default: TX/RX on a USRP")
     group.add_argument(
         "--transport-us",
-        type=options.ranged(float, 0, 20e3),
+        type=options.ranged(float, 0, 200e3),
         default=50,
         metavar="US",
         help="the simulated radio's least delay (default 50)",
@@ -147,7 +184,7 @@ def add_positioner_options(parser: argparse.ArgumentParser) -> None:
 class Setup:
     radio: Radio
     reader: dict[str, Any] | None  # None when only listening
-    power_db: float
+    listen_hz: float  # 0 unless only listening
     bench: Any  # None with a real radio
     positioner: str | None
 
@@ -155,12 +192,11 @@ class Setup:
 def simulated_radio(bench: Any) -> Radio:
     import rfprint
 
-    source, sink = rfprint.bench_source(bench), rfprint.bench_sink(bench)
-    return Radio(bench.sample_rate, source, sink, bench.set_gain, (0, 8, 16), "the simulated bench")
+    return rfprint.BenchRadio(bench)
 
 
 def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
-    """Everything that can be refused is checked before a device is opened."""
+    """No device is opened yet."""
     import rfprint
     from rfprint import _core
 
@@ -168,64 +204,62 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
     reader, frequency_hz = None, arguments.frequency
     if not arguments.listen:
         plan = channel_plan(region, frequency_hz)
-        try:
+        with refusing():
             _core.Reader({"sample_rate": arguments.rate, **plan, **link_settings(arguments)})
-        except ValueError as error:
-            raise InputError(str(error)) from error
         reader = {"region": region, "frequency_hz": frequency_hz, **link_settings(arguments)}
-        frequency_hz = plan["channels_hz"][0]
     elif arguments.sim:
         raise InputError("the simulated bench has no other reader to listen to; leave out --listen")
     elif not frequency_hz:
         raise InputError("--listen needs the other reader's --frequency")
 
     positioner = getattr(arguments, "positioner", None)
-    power = power_db(arguments.amplitude or REFERENCE_AMPLITUDE, arguments.tx_gain or 0)
     if not arguments.sim:
-        radio = usrp(
-            arguments.usrp,
-            arguments.preset,
+        kind, device = (
+            (Soapy, arguments.soapy) if arguments.usrp is None else (Usrp, arguments.usrp)
+        )
+        radio = kind(
+            device,
             arguments.rate,
-            frequency_hz,
-            reader is not None,
+            arguments.preset,
             arguments.rx_gain,
             arguments.tx_gain,
+            arguments.rx_antenna,
+            arguments.tx_antenna,
         )
-        return Setup(radio, reader, power, None, positioner)
+        return Setup(radio, reader, 0 if reader else frequency_hz, None, positioner)
     visit = secrets.randbits(32) if arguments.visit is None else arguments.visit
     bench = rfprint.simulated_bench(
         arguments.seed, visit, arguments.rate, arguments.transport_us / 1e6
     )
     cleanup.callback(bench.close)
     bench.set_gain(arguments.rx_gain or 0)
-    return Setup(
-        simulated_radio(bench), reader, power, bench, positioner or bench.positioner_address
-    )
+    return Setup(simulated_radio(bench), reader, 0, bench, positioner or bench.positioner_address)
 
 
 def travel_m(arguments: argparse.Namespace, setup: Setup) -> tuple[float, float] | None:
-    from rfprint.positioner.client import Client
+    from rfprint.station.blocks import travel_of
 
     if setup.positioner is None:
         return None
     if arguments.travel or setup.bench:
         return tuple(arguments.travel or setup.bench.travel_m)
-    try:
-        return Client(setup.positioner).travel_m()
-    except PositionerError as error:
-        raise InputError(
-            f"the positioner does not give its travel ({error}); start it, or add --travel"
-        ) from error
+    return travel_of(setup.positioner)
 
 
 def report_timing(reader: Any) -> None:
-    status = reader.status() if reader else {"acks": 0}
+    from rfprint.station.blocks import describe_loop
+
+    if not reader or not (status := reader.status())["round_trip_us"]:
+        return
+    faults = f"{status['gaps']} overflows, {status['missed_commands']} commands missed"
+    say(f"{sentence(describe_loop(status))} {faults}.")
     if status["acks"]:
         say(
             f"RN16 to ACK: {status['turnaround_p50_us']:.0f} us, p99 "
             f"{status['turnaround_p99_us']:.0f} us, of the {status['t2_limit_us']:.0f} "
             "us that T2 allows "
             f"(processing p99 {status['processing_p99_us']:.0f} us). "
-            f"{status['late_acks']} of {status['acks']} ACKs late, "
-            f"{status['gaps']} overflows, {status['missed_commands']} commands missed."
+            f"{status['late_acks']} of {status['acks']} ACKs late."
         )
+    if dropped_s := reader.dropped_s():
+        say(f"This host fell behind, and {dropped_s:.2f} s of samples were passed over.")

@@ -36,13 +36,13 @@ def run(arguments: argparse.Namespace) -> int:
         distance_m = arguments.distance
         if setup.positioner and distance_m is not None:
             distance_m = Client(setup.positioner, arguments.move_timeout).move_to(distance_m)
+        flowgraph = RadioFlowgraph(setup.radio, setup.reader, setup.listen_hz)
         labels = {key: getattr(arguments, key) for key in ("tag", "product", "placement")}
         labels |= {
             "distance_m": distance_m,
-            "power_db": setup.power_db if setup.reader else None,
+            "power_db": flowgraph.loop.power_db if setup.reader else None,
             "simulated": arguments.sim,
         }
-        flowgraph = RadioFlowgraph(setup.radio, setup.reader)
         sink = rfprint.recording_sink(
             arguments.name,
             arguments.rate,
@@ -50,9 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"Gen2, recorded with {setup.radio.description}",
             **labels,
         )
-        # A slow write must not hold up the reader, which shares the source's buffer.
-        setup.radio.source.set_min_output_buffer(1 << 20)
-        flowgraph.connect(setup.radio.source, sink)
+        flowgraph.connect(flowgraph.loop, sink)
         with flowgraph, suppress(KeyboardInterrupt):
             sink.finished.wait()
     if sink.error:

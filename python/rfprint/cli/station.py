@@ -2,7 +2,6 @@ import argparse
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 
 from rfprint.cli import enroll, live, options
 from rfprint.cli.output import Record, Table, say
@@ -80,7 +79,6 @@ def simulated_checks(station: Station, bench: Bench, tags: int = DEMO_TAGS) -> I
 
 
 def run(arguments: argparse.Namespace) -> int:
-    is_new = not Path(arguments.store).exists()
     Store(arguments.store, create=arguments.enroll).close()
     all_well = True
     with ExitStack() as cleanup:
@@ -91,8 +89,6 @@ def run(arguments: argparse.Namespace) -> int:
             "most_moves": arguments.moves,
             "reads": arguments.reads,
             "automatic": not arguments.sim,
-            "store": None if is_new else arguments.store,
-            "power_db": setup.power_db,
         }
         verifier = {
             key: getattr(arguments, key)
@@ -106,6 +102,7 @@ def run(arguments: argparse.Namespace) -> int:
             setup.positioner,
             arguments.move_timeout,
             arguments.publish,
+            setup.listen_hz,
         )
         table = (
             enroll.results_table(arguments.json)

@@ -10,7 +10,7 @@ from rfprint.cli.output import Table, say
 from rfprint.errors import InputError
 from rfprint.files import replacing
 from rfprint.positioner.client import Client
-from rfprint.station.flowgraph import Probe
+from rfprint.station.meter import Gauge
 from rfprint.tags.search import UNREAD_DB, Plan, SnrMap, grid
 from rfprint.tags.store import Store
 
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         travel_m = live.travel_m(arguments, setup)
         assert travel_m and setup.positioner
         distances_m, client = grid(travel_m), Client(setup.positioner, arguments.move_timeout)
-        with Probe(setup.radio, setup.reader) as probe:
+        with Gauge(setup.radio, setup.reader, setup.listen_hz) as gauge:
             for number in range(arguments.tags or (6 if arguments.sim else 1)):
                 if setup.bench:
                     setup.bench.present(setup.bench.stock(number))
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
                 row = []
                 for distance_m in distances_m.tolist():
                     client.move_to(distance_m)
-                    found = probe.measure(0.05 if arguments.sim else 0.2)
+                    found = gauge.measure(0.05 if arguments.sim else 0.2)
                     row.append(found.median_snr_db or UNREAD_DB)
                     if arguments.json:
                         table.add_all(
@@ -95,7 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
         if store:
             with store.transaction():
                 plan = Plan.from_record(store.setting("search"))
-                plan.maps[setup.power_db] = SnrMap.learn(distances_m, snr_db)
+                plan.maps[gauge.loop.power_db] = SnrMap.learn(distances_m, snr_db)
                 store.set_setting("search", plan.record())
     if arguments.output:
         from rfprint.report import figures

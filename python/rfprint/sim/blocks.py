@@ -11,9 +11,11 @@ import pmt
 
 from rfprint import _blocks
 from rfprint.blocks.messages import MessageBlock, pack
+from rfprint.errors import InputError
 from rfprint.positioner.server import Server
 from rfprint.sim.bench import SAMPLE_RATE, Bench
 from rfprint.sim.visits import enrol_chips
+from rfprint.station.radios import Radio
 from rfprint.tags.store import Store
 
 DEMO_TAGS = 20
@@ -60,6 +62,24 @@ def bench_source(bench: simulated_bench) -> Any:
 
 def bench_sink(bench: simulated_bench) -> Any:
     return _blocks.bench_sink(bench.radio)
+
+
+class BenchRadio(Radio):
+    """The bench where a station takes a radio."""
+
+    may_wait = True
+
+    def __init__(self, bench: simulated_bench) -> None:
+        super().__init__(bench.sample_rate, "the simulated bench")
+        self._bench, self.rx_gains_db = bench, (0, 8, 16)
+
+    def open(self, frequency_hz: float, transmit: bool) -> None:
+        if not transmit:
+            raise InputError("the simulated bench has no other reader to listen to")
+        self.source, self.sink = bench_source(self._bench), bench_sink(self._bench)
+
+    def set_rx_gain(self, gain_db: float) -> None:
+        self._bench.set_gain(gain_db)
 
 
 class bench_operator(MessageBlock):

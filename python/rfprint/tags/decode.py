@@ -27,7 +27,7 @@ ADVICE = {
         "the reader transmits while the tag is still answering; check its link timing"
     ),
     "recording ends": "the recording ends before a reply does",
-    "sample rate too low": "Gen2 needs at least 200 kS/s, and 3 times the BLF",
+    "sample rate too low": "Gen2 needs at least 150 kS/s, and 2.3 times the BLF",
 }
 
 

@@ -16,6 +16,7 @@ DEFAULT_READS = 96  # about 0.65 s; with fewer, noise hides the finer traits
 PROBE_READS = 3
 PROBE_SLOTS = 40  # without a read, before a position counts as dead
 LONGEST_STAY_S = 3.0  # of the radio's time
+QUESTION_GAP_S = 0.4  # a tag that is being read bit by bit answers at least this often
 SILENCE_S = 5.0  # of the wall clock's
 
 
@@ -94,7 +95,9 @@ class Inspection:
         if self._fresh is None or (age_s := self._fresh.age_s(read)) is None:
             return
         self._deadline = now + SILENCE_S
-        if read["type"] == "failure":
+        if "asked" in read:
+            self._asked_s = age_s
+        if read["type"] == "failure" and "asked" not in read:
             self._failures[read["reason"]] += 1
             self._slots += 1
             self._collisions += read["reason"] == "collision"
@@ -106,7 +109,11 @@ class Inspection:
         enough = len(self._reads) >= self._policy.reads * len(
             {one["epc"] for one in self._reads} or [0]
         )
-        dead = not self._reads and self._slots >= PROBE_SLOTS and age_s > 0.1
+        dead = (
+            not self._reads
+            and self._slots >= PROBE_SLOTS
+            and age_s > max(0.1, self._asked_s + QUESTION_GAP_S)
+        )
         if enough or dead or age_s > LONGEST_STAY_S or (probed and not self._is_good()):
             self.leave(now)
 
@@ -150,6 +157,7 @@ class Inspection:
     def _listen(self, now: float, from_s: float) -> None:
         self._fresh = Freshness(now, self._policy.settle_s, from_s)
         self._reads, self._slots, self._collisions = [], 0, 0
+        self._asked_s = -math.inf
         self._deadline = now + SILENCE_S
 
     def _move_on(self, now: float) -> None:

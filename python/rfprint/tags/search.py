@@ -14,6 +14,9 @@ REFERENCE_AMPLITUDE = 0.5
 STEP_M = 0.025
 UNREAD_DB = 3.0  # stands for a position where nothing decodes
 PLAN_VERSION = 1
+# A map from further off in power than tags can be read over was made on another radio's scale, or
+# without its gain. It is then taken as it is.
+SAME_SCALE_DB = 20.0
 _READING_VARIANCE = 0.3
 _HOPELESS = -3.0  # standard deviations below the threshold
 
@@ -158,7 +161,6 @@ class Plan:
             nearest = min(self.maps, key=lambda power: abs(power - power_db))
             known = self.maps[nearest].within(travel_m)
             if len(known.distances_m) >= 3:
-                return SnrMap(
-                    known.distances_m, known.mean_db + power_db - nearest, known.covariance
-                )
+                shift_db = power_db - nearest if abs(power_db - nearest) <= SAME_SCALE_DB else 0
+                return SnrMap(known.distances_m, known.mean_db + shift_db, known.covariance)
         return SnrMap.assumed(travel_m, self.threshold_db)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/gen2/bit_answers.h"
+
+#include <rfprint/core/exchange.h>
+
+namespace rfprint
+{
+
+/// Learns from Selects which tag an RN16 comes from, where the reader sends no ACK. That is known
+/// in two ways: masks that cover a whole EPC bank, stored CRC included, have left only that tag in
+/// session 0's B; or the one tag in the field has answered a question on each of those bits.
+class Addressing
+{
+public:
+    /// Give it every exchange, in order. An RN16 whose tag is known becomes a read of its EPC.
+    void interpret(const Exchange& exchange, Reply& reply);
+
+private:
+    void forget_selects();
+    void note_select(const gen2::Select& select);
+    void note_answer(const gen2::Query& query, Reply& reply);
+    void name_from_answers(Reply& reply);
+
+    double d_unbroken_until_s = 0; ///< a command that comes later may follow one that we missed
+    std::array<Bits, 4> d_masks;   ///< for each bank, from its start
+    std::optional<BitQuestion> d_question;
+    bool d_at_a = false, d_answers_used = false;
+    BitAnswers d_answers;
+    Bits d_epc, d_tid; ///< from those answers
+};
+
+} // namespace rfprint
