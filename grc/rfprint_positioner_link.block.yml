@@ -11,7 +11,7 @@ parameters:
 - id: timeout_s
   label: Time-out (s)
   dtype: real
-  default: '30'
+  default: '60'
 inputs:
 - domain: message
   id: move

@@ -1,6 +1,7 @@
 import json
 import signal
 import subprocess
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -10,7 +11,7 @@ from fake_grbl import FakeGrbl
 from rfprint import InputError
 from rfprint.positioner.client import Client
 from rfprint.positioner.grbl import GrblStage
-from rfprint.positioner.protocol import PositionerError
+from rfprint.positioner.protocol import MOVE_TIMEOUT_S, PositionerError
 from rfprint.positioner.server import Server
 from rfprint.sim.bench import Bench
 
@@ -23,12 +24,63 @@ def cleanup():
         yield stack
 
 
+class SkippingClock:
+    """Sleeping takes no time, but shows on the clock."""
+
+    skipped = 0.0
+
+    def sleep(self, seconds):
+        self.skipped += seconds
+
+    def monotonic(self):
+        return time.monotonic() + self.skipped
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr("rfprint.positioner.grbl.time", skipping := SkippingClock())
+    return skipping
+
+
 def rail(cleanup, home=False, **habits):
     cleanup.callback((grbl := FakeGrbl(**habits)).close)
+    origin = {"zero_m": 0.4, "home": True} if home else {"at_m": 0.4}
     cleanup.callback(
-        (stage := GrblStage(grbl.port, (0.0, 0.4), zero_m=0.4, feed_mm_min=60_000, home=home)).close
+        (stage := GrblStage(grbl.port, (0.0, 0.4), feed_mm_min=60_000, **origin)).close
     )
     return grbl, stage
+
+
+def test_a_controller_at_its_stock_settings_crosses_the_rail(cleanup, clock):
+    grbl, stage = rail(cleanup, feed=500, acceleration=10, clock=clock)
+    assert stage.move_to(0.1) == pytest.approx(0.1)
+    assert 36 < clock.skipped < MOVE_TIMEOUT_S
+    assert (stage.move_to(0.102), grbl.cancels) == (pytest.approx(0.102), 0)
+
+
+def test_a_move_waits_for_an_abandoned_one_to_stop(cleanup, clock):
+    grbl, stage = rail(cleanup, feed=500, acceleration=2, clock=clock)
+
+    def interrupt(seconds):
+        clock.skipped += 5
+        del clock.sleep
+        raise KeyboardInterrupt
+
+    clock.sleep = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        stage.move_to(0.1)
+    assert grbl.state == "Jog"
+    assert stage.move_to(0.35) == pytest.approx(0.35)
+
+
+@pytest.mark.parametrize(
+    "origin", [{}, {"zero_m": 0.4}, {"home": True}, {"zero_m": 0.4, "at_m": 0.2}]
+)
+def test_a_rail_that_is_neither_homed_nor_confirmed_is_not_trusted(cleanup, origin):
+    cleanup.callback((grbl := FakeGrbl()).close)
+    with pytest.raises(PositionerError, match="--home with --zero"):
+        GrblStage(grbl.port, (0.1, 0.4), **origin)
+    assert grbl.received == []
 
 
 @pytest.mark.parametrize(
@@ -44,7 +96,7 @@ def test_grbl_answers_only_once_it_has_arrived(cleanup, habits):
 def test_a_locked_controller_is_neither_unlocked_nor_homed_unasked(cleanup):
     cleanup.callback((grbl := FakeGrbl(locked=True)).close)
     with pytest.raises(PositionerError, match="--home"):
-        GrblStage(grbl.port, (0.1, 0.4), 0.4)
+        GrblStage(grbl.port, (0.1, 0.4), at_m=0.4)
     assert grbl.received == ["$$"]
 
 
@@ -109,7 +161,7 @@ def test_the_command_serves_until_a_signal(cleanup, kind):
     words = [f"--{kind}"]
     if kind == "grbl":
         cleanup.callback((grbl := FakeGrbl(resets_on_open=False)).close)
-        words += [grbl.port, "--zero", "0.4", "--travel", "0.1", "0.4"]
+        words += [grbl.port, "--zero", "0.4", "--home", "--travel", "0.1", "0.4"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     process = cleanup.enter_context(
         subprocess.Popen(

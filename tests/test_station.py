@@ -5,7 +5,6 @@ import signal
 import subprocess
 import threading
 from contextlib import closing, contextmanager
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,8 +15,8 @@ import rfprint as package
 from conftest import RFPRINT
 from helpers import well_placed
 from rfprint.cli.live import simulated_radio
-from rfprint.station.flowgraph import Probe, RadioFlowgraph, Station
-from rfprint.station.radios import PRESETS, usrp
+from rfprint.station.flowgraph import RadioFlowgraph, Station
+from rfprint.station.meter import Gauge
 
 SHIELDED = {"region": "shielded"}
 
@@ -170,7 +169,7 @@ def test_a_positioner_that_comes_back_is_used_again(bench, store_path, tmp_path)
 
 
 def test_reading_goes_on_after_overflows_and_underflows(bench):
-    with Probe(simulated_radio(bench), SHIELDED) as probe:
+    with Gauge(simulated_radio(bench), SHIELDED) as probe:
         for fault in (bench.radio.overflow, bench.radio.underflow):
             assert probe.measure(0.1).snr_db
             fault(0.004)
@@ -183,7 +182,8 @@ def test_reading_goes_on_after_overflows_and_underflows(bench):
 
 def test_the_burst_is_ended_when_an_error_is_raised(bench):
     flowgraph, ended = RadioFlowgraph(simulated_radio(bench), SHIELDED), blocks.vector_sink_c()
-    flowgraph.connect(flowgraph.reader, ended)
+    flowgraph.connect(flowgraph.loop, blocks.null_sink(8))
+    flowgraph.loop.connect(flowgraph.reader, ended)
     with pytest.raises(ZeroDivisionError), flowgraph:
         raise ZeroDivisionError
     assert [str(tag.key) for tag in ended.tags()][-1] == "tx_eob"
@@ -247,7 +247,8 @@ def test_survey_draws_a_map_and_stores_it(rfprint, store_path, tmp_path):
     "words, ok, finding",
     [
         (["--amplitude", "1"], True, "tags read"),
-        (["--latency-us", "900", "--amplitude", "1"], False, "late ACK"),
+        (["--transport-us", "700", "--amplitude", "1"], True, "(streaming)"),
+        (["--transport-us", "7000", "--amplitude", "1"], True, "round trip is 7.1 ms"),
         (["--amplitude", "0.05"], False, "no reply"),
     ],
 )
@@ -278,29 +279,3 @@ def test_doctor_does_not_take_lucky_reads_for_a_setting_that_works(cause, lucky,
     found = diagnose([failing] * 4 + [stray])
     assert (found["ok"], found["reason"].split(":")[0]) == (False, cause)
     assert diagnose([row | {"reads": 15, "failures": {cause: 1, "no reply": 40}}] * 5)["ok"]
-
-
-def test_a_usrp_is_not_opened_without_a_region(store_path, monkeypatch, capsys):
-    from rfprint.cli import main
-
-    monkeypatch.setattr("rfprint.cli.live.usrp", lambda *_: pytest.fail("the radio was opened"))
-    assert main(["station", str(store_path), "--usrp", "type=b200"]) == 2
-    assert "region" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_usrp_set_up_calls_only_what_gr_uhd_has(preset):
-    """No device is opened: the blocks are stand-ins with the real classes' methods."""
-    uhd = pytest.importorskip("gnuradio.uhd")
-    source, sink = mock.Mock(uhd.usrp_source), mock.Mock(uhd.usrp_sink)
-    source.get_samp_rate.return_value = sink.get_samp_rate.return_value = 2e6
-    source.get_time_now.return_value = uhd.time_spec(1.0)
-    with (
-        mock.patch.object(uhd, "usrp_source", return_value=source),
-        mock.patch.object(uhd, "usrp_sink", return_value=sink) as make_sink,
-    ):
-        usrp("", preset, 2e6, 915e6, transmit=False)
-        make_sink.assert_not_called()
-        usrp("", preset, 2e6, 915e6, transmit=True).arm()
-    source.set_auto_dc_offset.assert_called_with(False, 0)
-    assert sink.set_start_time.call_args == source.set_start_time.call_args is not None

@@ -58,6 +58,7 @@ PYBIND11_MODULE(_blocks, module)
                  self.write(from_dict<WriteRequest>(request, false));
              })
         .def("cancel_write", &reader::cancel_write)
+        .def("ask_for_priority", &reader::ask_for_priority)
         .def("dropped_s", &reader::dropped_s)
         .def("configure",
              [](reader& self, const py::dict& settings) {

@@ -7,6 +7,8 @@
 #include <gnuradio/buffer.h>
 #include <gnuradio/buffer_reader.h>
 
+#include <pthread.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -113,6 +115,8 @@ public:
         d_reader.cancel_write();
     }
 
+    void ask_for_priority() override { d_wants_priority = true; }
+
     double dropped_s() const override
     {
         const std::lock_guard lock(d_mutex);
@@ -152,8 +156,11 @@ public:
     {
         if (d_ending && d_transmit.empty())
             return all_taken() ? WORK_DONE : 0;
-        if (!std::exchange(d_started, true))
+        if (!std::exchange(d_started, true)) {
             add_item_tag(0, 0, symbol("tx_sob"), pmt::PMT_T);
+            if (d_wants_priority)
+                raise_priority();
+        }
         if (d_shutting_down && !std::exchange(d_ending, true)) {
             d_transmit.assign(closing_silence_s * d_status_period, 0);
             add_item_tag(0, nitems_written(0) + d_transmit.size() - 1, symbol("tx_eob"),
@@ -173,6 +180,14 @@ public:
     }
 
 private:
+    /// The lowest real-time level is enough to go before every ordinary thread.
+    void raise_priority()
+    {
+        const sched_param level{sched_get_priority_min(SCHED_FIFO)};
+        for (const gr::block_detail_sptr& block : {detail()->input(0)->buffer()->link()->detail(), detail(), detail()->output(0)->reader(0)->link()->detail()})
+            pthread_setschedparam(block->thread, SCHED_FIFO, &level);
+    }
+
     /// Whether the sink has the end of the burst. Stopping sooner could leave it in the buffer.
     bool all_taken() const
     {
@@ -251,7 +266,7 @@ private:
     Reader d_reader;
     std::vector<Sample> d_transmit;
     std::atomic<bool> d_shutting_down = false;
-    bool d_started = false, d_ending = false, d_stopped = false;
+    bool d_wants_priority = false, d_started = false, d_ending = false, d_stopped = false;
     std::condition_variable d_burst_ended;
 };
 

@@ -22,6 +22,9 @@ public:
     virtual void write(const WriteRequest& request) = 0;
     virtual void cancel_write() = 0;
     virtual ReaderSettings settings() const = 0;
+    /// Before starting: asks for real-time scheduling for this block and the radio's two, which
+    /// is granted only to a user who may have it. The source must be one that waits for its samples.
+    virtual void ask_for_priority() = 0;
     /// How much the second output has dropped.
     virtual double dropped_s() const = 0;
     /// Ends the burst and the stream, which turns the carrier off, and waits until it has.

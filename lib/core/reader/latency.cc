@@ -9,6 +9,8 @@ namespace
 
 /// Running dry this soon after the last time shows the loop's own length, not a hiccup.
 constexpr double rebound_s = 3e-3;
+/// A target that holds for this long is enough, whatever was measured before.
+constexpr double proven_s = 30e-3;
 /// A longer lead is worth having if it would save two drops of the carrier a second. ACKs are
 /// given up only past 25 a second, or after three rebounds.
 constexpr double curable_per_s = 2, most_curable = 1.5, trouble_per_s = 25, most_trouble = 6;
@@ -42,6 +44,8 @@ void LatencyControl::give_up_acks()
 void LatencyControl::note_steady(double seconds)
 {
     d_steady_s += seconds;
+    if (d_steady_s > proven_s)
+        d_round_trip_s = std::min(d_round_trip_s, d_target_s);
     d_curable = std::max(d_curable - curable_per_s * seconds, 0.0);
     d_trouble = std::max(d_trouble - trouble_per_s * seconds, 0.0);
     const bool can_fall =
@@ -62,8 +66,6 @@ void LatencyControl::note_dry(double seconds)
     const bool rebound = d_steady_s < rebound_s;
     d_steady_s = 0;
     if (!allows_acks()) {
-        if (rebound && seconds < d_cushion_s / 2)
-            return; // from before the target was raised, and only now heard
         d_round_trip_s = rebound ? needed_s : d_round_trip_s;
         d_cushion_s = std::min(d_cushion_s + (rebound ? 0 : margin * seconds), longest_cushion_s);
         d_target_s = std::min(needed_s + d_cushion_s / 2, longest_target_s);

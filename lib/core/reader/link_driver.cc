@@ -120,7 +120,7 @@ void LinkDriver::plan(int64_t until)
         return at < *position ? d_transmitter.hold_until(std::min(until, *position)) : hurry();
     if (at < d_free_at)
         return d_transmitter.hold_until(std::min(until, d_free_at));
-    if (d_sounding)
+    if (d_sounding || std::exchange(d_last_sounding_due, false))
         return sound();
     if (d_waiting.empty() && !take_steps())
         return d_transmitter.hold_until(until);
@@ -155,9 +155,10 @@ void LinkDriver::plan_pause(int64_t until)
     d_dwell_end = d_settings.dwell_s > 0 ? at + samples(d_settings.dwell_s - carrier_ramp_margin_s)
                                          : INT64_MAX / 2;
     // A retune stalls the stream. Only a short lead leaves that to be measured.
-    if (d_latency.allows_acks())
+    if (d_latency.allows_acks()) {
         d_sounding = d_stall_expected = true;
-    d_first_sounding = d_soundings;
+        d_first_sounding = d_soundings;
+    }
     power_up();
 }
 
@@ -269,19 +270,24 @@ void LinkDriver::sound()
     d_slack_s = 0;
     d_transmitter.begin_command(step.command, step.signalling);
     d_sounding_edges[number] = d_transmitter.last_edge();
-    d_free_at = d_transmitter.last_edge() + samples(sounding_period_s);
+    d_free_at = d_transmitter.last_edge() +
+                samples(d_sounding ? sounding_period_s : reply_allowance_s(step));
 }
 
-void LinkDriver::heard_sounding(const Exchange& exchange)
+bool LinkDriver::heard_sounding(const Exchange& exchange)
 {
     const auto select = gen2::parse<gen2::Select>(exchange.command_bits);
-    const size_t number = select ? select->pointer - first_sounding_pointer : -1;
+    const bool ours = select && select->action == gen2::Select::set_else_keep;
+    const size_t number = ours ? select->pointer - first_sounding_pointer : SIZE_MAX;
     const size_t count = d_sounding_edges.size();
     // One from before the present doubt may have been overtaken by what caused it.
     if (number >= count || (d_soundings - 1 - number) % count >= d_soundings - d_first_sounding)
-        return;
+        return false;
     const double shift = exchange.command_end_s * d_rate - d_sounding_edges[number];
     const double dry = shift - std::exchange(d_shift, shift);
+    // Those that were sent before the first was heard bring the shift up to date.
+    if (!d_sounding)
+        return true;
     if (std::abs(dry) > samples(on_time_s) + 1)
         ++d_counts.latency_corrections;
     if (dry > samples(on_time_s) + 1 && !d_stall_expected) {
@@ -289,15 +295,18 @@ void LinkDriver::heard_sounding(const Exchange& exchange)
         d_dwell_end -= dry; // the region's clock ran on
     }
     d_sounding = d_stall_expected = false;
+    // The radio may have run dry again before the lead grew, and a long loop is slow to tell.
+    d_last_sounding_due = !d_latency.allows_acks();
     d_steady_at = d_now + std::max(dry, 0.0);
     const double last_edge = d_sounding_edges[(d_soundings - 1) % count];
     d_free_at = last_edge + samples(2 * Signalling::of(d_settings).rtcal_s());
+    return true;
 }
 
 void LinkDriver::heard(const Exchange& exchange)
 {
-    if (d_sounding)
-        return heard_sounding(exchange);
+    if (heard_sounding(exchange) || d_sounding)
+        return;
     const double last_edge = exchange.command_end_s * d_rate - d_shift;
     const auto flight = std::ranges::find_if(d_flights, [&](const Flight& sent) {
         return std::abs(sent.last_edge - last_edge) <= samples(on_time_s) + 1 &&

@@ -61,7 +61,7 @@ private:
     void sound();
 
     void heard(const Exchange& exchange);
-    void heard_sounding(const Exchange& exchange);
+    bool heard_sounding(const Exchange& exchange);
     void finish(Answer answer);
     void notice_misses();
     void drop_flight();
@@ -88,7 +88,7 @@ private:
     double d_channel_hz = 0;
 
     /// While the shift is in doubt, numbered commands are sent until one is heard.
-    bool d_sounding = true, d_stall_expected = true;
+    bool d_sounding = true, d_stall_expected = true, d_last_sounding_due = false;
     std::array<double, 128> d_sounding_edges{};
     size_t d_soundings = 0, d_first_sounding = 0;
 

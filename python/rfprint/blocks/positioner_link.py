@@ -2,14 +2,14 @@ from typing import Any
 
 from rfprint.blocks.messages import MessageBlock, pack, unpack
 from rfprint.positioner.client import Client
-from rfprint.positioner.protocol import DEFAULT_ADDRESS, PositionerError
+from rfprint.positioner.protocol import DEFAULT_ADDRESS, MOVE_TIMEOUT_S, PositionerError
 
 
 class positioner_link(MessageBlock):
     """Takes risk control's moves to a positioner over ZeroMQ. Every move gets one answer on
     `position`, within `timeout_s`."""
 
-    def __init__(self, address: str = DEFAULT_ADDRESS, timeout_s: float = 30.0) -> None:
+    def __init__(self, address: str = DEFAULT_ADDRESS, timeout_s: float = MOVE_TIMEOUT_S) -> None:
         super().__init__({"move": self._move}, ["position"])
         self._client = Client(address, timeout_s)
 

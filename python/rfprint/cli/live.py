@@ -10,6 +10,7 @@ from typing import Any
 from rfprint.cli import options
 from rfprint.cli.output import say, sentence
 from rfprint.errors import InputError, refusing
+from rfprint.positioner.protocol import MOVE_TIMEOUT_S
 from rfprint.regions import REGIONS, channel_plan
 from rfprint.station.presets import PRESETS
 from rfprint.station.radios import Radio, Soapy, Usrp
@@ -174,9 +175,9 @@ def add_positioner_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--move-timeout",
         type=options.ranged(float, 0.05, 3600),
-        default=30,
+        default=MOVE_TIMEOUT_S,
         metavar="S",
-        help="default 30",
+        help="default %(default)g",
     )
 
 

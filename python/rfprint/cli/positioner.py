@@ -4,7 +4,7 @@ from contextlib import ExitStack, suppress
 from rfprint.cli import options
 from rfprint.cli.output import Table, say
 from rfprint.errors import InputError
-from rfprint.positioner.protocol import DEFAULT_ADDRESS, PositionerError, Stage
+from rfprint.positioner.protocol import DEFAULT_ADDRESS, MOVE_TIMEOUT_S, PositionerError, Stage
 from rfprint.positioner.server import Server
 from rfprint.tags.search import grid
 
@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--zero",
         type=options.ranged(float, -100, 100),
         metavar="M",
-        help="the tag's distance at machine position 0; required",
+        help="the tag's distance at machine position 0, once homed",
     )
     grbl.add_argument("--axis", type=str.upper, choices=("X", "Y", "Z"), default="X")
     grbl.add_argument(
@@ -44,6 +44,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default 1500",
     )
     grbl.add_argument("--home", action="store_true", help="run the homing cycle first")
+    grbl.add_argument(
+        "--at",
+        type=options.metres,
+        metavar="M",
+        help="the tag's present distance, for a rail that is not to be homed",
+    )
 
 
 def _stage(arguments: argparse.Namespace, cleanup: ExitStack) -> Stage:
@@ -60,8 +66,8 @@ def _stage(arguments: argparse.Namespace, cleanup: ExitStack) -> Stage:
         bench = Bench()
         bench.travel_m = travel_m
         return bench
-    if arguments.travel is None or arguments.zero is None:
-        raise InputError("a rail is not moved on a guess: give --travel and --zero")
+    if arguments.travel is None:
+        raise InputError("a rail is not moved on a guess: give --travel")
     from rfprint.positioner.grbl import GrblStage
 
     try:
@@ -73,10 +79,13 @@ def _stage(arguments: argparse.Namespace, cleanup: ExitStack) -> Stage:
             arguments.reverse,
             arguments.feed,
             arguments.home,
+            arguments.at,
         )
     except PositionerError as error:
         raise InputError(str(error)) from error
     cleanup.callback(stage.close)
+    if (longest_s := stage.seconds_for(far - near)) > 0.9 * MOVE_TIMEOUT_S:
+        say(f"A move can take {longest_s:.0f} s, so give the station a longer --move-timeout.")
     return stage
 
 

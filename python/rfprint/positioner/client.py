@@ -6,7 +6,7 @@ from typing import Any
 
 import zmq
 
-from rfprint.positioner.protocol import VERSION, PositionerError, distance
+from rfprint.positioner.protocol import MOVE_TIMEOUT_S, VERSION, PositionerError, distance
 from rfprint.sockets import open_socket
 
 TOLERANCE_M = 0.01
@@ -16,7 +16,7 @@ class Client:
     """Each request has its own socket, so a dead or restarted positioner leaves nothing behind:
     no late reply, and no queued move to be made at some later time."""
 
-    def __init__(self, address: str, timeout_s: float = 30.0) -> None:
+    def __init__(self, address: str, timeout_s: float = MOVE_TIMEOUT_S) -> None:
         self.address, self._timeout_s = address, timeout_s
         self.cancelled = threading.Event()
 

@@ -1,5 +1,6 @@
 """A rail driven by GRBL 1.1 over a serial port."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ POLL_S = 0.2  # GRBL asks for no more than five status requests a second
 REPLY_S = 2.0
 HOMING_S = 120.0
 TOLERANCE_MM = 0.2
+STOCK_FEED_MM_MIN, STOCK_ACCELERATION_MM_S2 = 500.0, 10.0
 JOG_CANCEL, SOFT_RESET = b"\x85", b"\x18"
 _ERRORS = {
     "5": "homing is not enabled",
@@ -22,20 +24,27 @@ _ERRORS = {
 
 
 class GrblStage:
-    """The tag is at `zero_m` from the antennas when the axis is at machine position 0. The
-    distance grows with the coordinate, unless `reverse`."""
+    """GRBL counts from wherever it stood when it was reset, so it is either homed, and the tag is
+    then at `zero_m` from the antennas at machine position 0; or told that the tag is `at_m` now.
+    The distance grows with the coordinate, unless `reverse`."""
 
     def __init__(
         self,
         port: str,
         travel_m: tuple[float, float],
-        zero_m: float,
+        zero_m: float | None = None,
         axis: str = "X",
         reverse: bool = False,
         feed_mm_min: float = 1500,
         home: bool = False,
+        at_m: float | None = None,
     ) -> None:
-        self.travel_m, self._zero_m, self._feed = travel_m, zero_m, feed_mm_min
+        if home == (at_m is not None) or home != (zero_m is not None):
+            raise PositionerError(
+                "a rail is not moved on a guess: give --home with --zero, or else --at with the "
+                "tag's present distance"
+            )
+        self.travel_m = travel_m
         self._axis, self._mm_per_m = axis, -1000 if reverse else 1000
         self._offset: float | None = None
         self._partial, self._lost, self._unit_mm = b"", "", 1.0
@@ -47,10 +56,12 @@ class GrblStage:
             raise PositionerError(f"cannot open {port}: {error}") from error
         try:
             self._greet()
-            self._unit_mm = 25.4 if "$13=1" in self._command("$$") else 1.0
+            self._read_settings(feed_mm_min)
             if home:
                 self._command("$H", HOMING_S)
-            self._expect_idle(self._status()[0])
+            state, now = self._status()
+            self._expect_idle(state)
+            self._zero_m = (zero_m or 0.0) if at_m is None else at_m - now / self._mm_per_m
         except BaseException:
             self.close()
             raise
@@ -61,11 +72,17 @@ class GrblStage:
     def position(self) -> float:
         return self._zero_m + self._status()[1] / self._mm_per_m
 
+    def seconds_for(self, length_m: float) -> float:
+        """A move speeds up, runs at the feed if it is long enough to reach it, and slows down."""
+        length, speed = 1000 * abs(length_m), self._feed / 60
+        if length < speed**2 / self._acceleration:
+            return 2 * math.sqrt(length / self._acceleration)
+        return length / speed + speed / self._acceleration
+
     def move_to(self, distance_m: float) -> float:
         target = (distance_m - self._zero_m) * self._mm_per_m
-        state, now = self._status()
-        self._expect_idle(state)
-        deadline = time.monotonic() + 2 * abs(target - now) / (self._feed / 60) + REPLY_S
+        now = self._come_to_rest()
+        deadline = time.monotonic() + 1.5 * self.seconds_for((target - now) / 1000) + REPLY_S
         try:
             # Past a soft limit a jog is merely refused, where G0 would raise an alarm. While it
             # runs, G-code is locked out, so arrival is polled for and not awaited with G4.
@@ -81,6 +98,24 @@ class GrblStage:
         except BaseException:
             self._write(JOG_CANCEL)
             raise
+
+    def _read_settings(self, feed_mm_min: float) -> None:
+        """The controller keeps to its own limits, whatever feed is asked for."""
+        found = (re.match(r"\$(\d+)=(\d+\.?\d*)", line) for line in self._command("$$"))
+        settings = {int(match[1]): float(match[2]) for match in found if match}
+        axis = "XYZ".index(self._axis)
+        self._unit_mm = 25.4 if settings.get(13) else 1.0
+        self._feed = min(feed_mm_min, settings.get(110 + axis) or STOCK_FEED_MM_MIN)
+        self._acceleration = settings.get(120 + axis) or STOCK_ACCELERATION_MM_S2
+
+    def _come_to_rest(self) -> float:
+        """A move that was cancelled may still be slowing down."""
+        deadline = time.monotonic() + self._feed / 60 / self._acceleration + REPLY_S
+        while (status := self._status())[0] == "Jog" and time.monotonic() < deadline:
+            self._write(JOG_CANCEL)
+            time.sleep(POLL_S)
+        self._expect_idle(status[0])
+        return status[1]
 
     def _greet(self) -> None:
         """Opening the port resets most boards, and what is sent meanwhile is lost."""

@@ -1,6 +1,7 @@
 from typing import Any, Protocol
 
 VERSION = 1
+MOVE_TIMEOUT_S = 60.0  # GRBL at its stock settings takes 37 s over 30 cm
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5591"
 
 

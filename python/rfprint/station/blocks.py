@@ -10,7 +10,7 @@ import rfprint
 from rfprint.blocks.messages import MessageBlock, unpack
 from rfprint.errors import InputError
 from rfprint.positioner.client import Client
-from rfprint.positioner.protocol import PositionerError
+from rfprint.positioner.protocol import MOVE_TIMEOUT_S, PositionerError
 from rfprint.station.radios import Radio
 from rfprint.tags.search import power_db
 
@@ -63,6 +63,8 @@ class RadioLoop(gr.hier_block2):
         settings = self.reader.settings()
         radio.open(settings["channels_hz"][0], transmit=True)
         self.power_db = power_db(settings["amplitude"], radio.tx_gain_db)
+        if not radio.may_wait:
+            self.reader.ask_for_priority()
         self.connect(radio.source, self.reader, radio.sink)
         self.connect((self.reader, 1), self)
         for end in (radio.source, radio.sink):
@@ -98,7 +100,7 @@ class tag_station(gr.hier_block2):
         risk: Settings,
         verifier: Settings,
         positioner: str | None = None,
-        move_timeout_s: float = 30.0,
+        move_timeout_s: float = MOVE_TIMEOUT_S,
         frequency_hz: float = 0.0,
     ) -> None:
         has_radio = isinstance(radio, Radio)

@@ -6,6 +6,7 @@ from typing import Any
 from gnuradio import gr
 
 import rfprint
+from rfprint.positioner.protocol import MOVE_TIMEOUT_S
 from rfprint.station.blocks import RadioLoop
 from rfprint.station.radios import Radio
 
@@ -62,7 +63,7 @@ class Station(LiveFlowgraph):
         risk: Record,
         verifier: Record,
         positioner: str | None = None,
-        move_timeout_s: float = 30.0,
+        move_timeout_s: float = MOVE_TIMEOUT_S,
         publish: str | None = None,
         listen_hz: float = 0.0,
     ) -> None:

@@ -150,6 +150,8 @@ class Usrp(DriverRadio):
         block.set_center_freq(frequency_hz, 0)
         block.set_antenna(self._antennas[transmit] or ("TX/RX" if transmit else "RX2"), 0)
         if not transmit:
+            # After a time-out the scheduler would rest for longer than the radio can buffer.
+            block.set_recv_timeout(2 * START_DELAY_S, True)
             # The carrier lies at DC, where both corrections would work against it.
             block.set_auto_dc_offset(False, 0)
             with suppress(RuntimeError):  # from a radio that has no such tracking
