@@ -180,12 +180,19 @@ public:
     }
 
 private:
-    /// The lowest real-time level is enough to go before every ordinary thread.
+    /// The lowest real-time levels are enough to go before every ordinary thread. The blocks on the
+    /// second output share locks with this one, so they must not be left waiting either.
     void raise_priority()
     {
-        const sched_param level{sched_get_priority_min(SCHED_FIFO)};
-        for (const gr::block_detail_sptr& block : {detail()->input(0)->buffer()->link()->detail(), detail(), detail()->output(0)->reader(0)->link()->detail()})
-            pthread_setschedparam(block->thread, SCHED_FIFO, &level);
+        const auto raise = [](const gr::block_detail& block, int above_lowest) {
+            const sched_param level{sched_get_priority_min(SCHED_FIFO) + above_lowest};
+            pthread_setschedparam(block.thread, SCHED_FIFO, &level);
+        };
+        raise(*detail()->input(0)->buffer()->link()->detail(), 1);
+        raise(*detail(), 1);
+        for (int port = 0; port < detail()->noutputs(); ++port)
+            for (size_t k = 0; k < detail()->output(port)->nreaders(); ++k)
+                raise(*detail()->output(port)->reader(k)->link()->detail(), port == 0);
     }
 
     /// Whether the sink has the end of the burst. Stopping sooner could leave it in the buffer.

@@ -300,6 +300,8 @@ bool LinkDriver::heard_sounding(const Exchange& exchange)
     d_steady_at = d_now + std::max(dry, 0.0);
     const double last_edge = d_sounding_edges[(d_soundings - 1) % count];
     d_free_at = last_edge + samples(2 * Signalling::of(d_settings).rtcal_s());
+    if (d_last_sounding_due)
+        d_free_at = std::max(d_free_at, d_transmitter.end() + samples(power_up_s));
     return true;
 }
 
