@@ -17,6 +17,9 @@ PARTS = (
     "verdicts",
     "assumptions",
     "reader",
+    "drivers",
+    "round_trip",
+    "wrong_numbers",
 )
 
 parser = argparse.ArgumentParser(prog="./run benchmark")

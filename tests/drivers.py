@@ -33,7 +33,7 @@ def obstacle(driver):
     )
 
 
-class Rig:
+class DriverRig:
     def __init__(self, bench, folder, driver, **device):
         self.bench, self.folder, self.driver, self.device = bench, folder, driver, device
         bench.air = self._scene = SceneFile(folder / "scene")

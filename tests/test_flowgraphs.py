@@ -1,11 +1,9 @@
-"""Every .grc file is compiled as it is. Those with a USRP are then run with the bench in its
-place."""
+"""Every .grc file is compiled as it is. tests/test_drivers.py runs those that transmit."""
 
 import json
 import subprocess
 import sys
 
-import pytest
 import yaml
 
 import rfprint as package
@@ -40,6 +38,7 @@ def test_every_block_has_a_documented_companion_file():
 def test_every_flowgraph_is_tested():
     assert {path.stem for path in APPS.glob("*.grc")} == {
         "usrp_station",
+        "soapy_station",
         "listen_only",
         "replay",
         "live_demo",
@@ -60,37 +59,30 @@ def with_the_bench(name, folder):
             "states": graph["blocks"][0]["states"],
         }
 
-    swapped = ("usrp_source", "usrp_sink", "link")
-    graph["blocks"] = [one for one in graph["blocks"] if one["name"] not in swapped] + [
+    graph["blocks"] = [one for one in graph["blocks"] if one["name"] != "usrp_source"] + [
         block("bench", "simulated_bench", real_time="False"),
         block("usrp_source", "bench_source"),
         block("usrp_sink", "bench_sink"),
+        block("other", "reader", region='"shielded"', amplitude="1"),  # that it listens to
     ]
-    if name == "usrp_station":
-        graph["blocks"].append(block("link", "positioner_link", address="bench.positioner_address"))
-    else:  # the reader that it listens to
-        graph["blocks"].append(block("other", "reader", region='"shielded"', amplitude="1"))
-        graph["connections"] += [
-            line.split()
-            for line in (
-                "usrp_source 0 other 0",
-                "other 0 usrp_sink 0",
-                "other command usrp_sink command",
-            )
-        ]
+    graph["connections"] += [
+        line.split()
+        for line in (
+            "usrp_source 0 other 0",
+            "other 0 usrp_sink 0",
+            "other command usrp_sink command",
+        )
+    ]
     (folder / f"{name}.grc").write_text(yaml.safe_dump(graph))
     program = compile_flowgraph(folder / f"{name}.grc", folder)
     assert "uhd" not in program.read_text()
     return program
 
 
-@pytest.mark.parametrize(
-    "name, words", [("usrp_station", ["--region", "etsi"]), ("listen_only", [])]
-)
-def test_radio_flowgraphs(tmp_path, store_path, name, words):
-    assert (
-        "set_auto_dc_offset(False" in compile_flowgraph(APPS / f"{name}.grc", tmp_path).read_text()
-    )
+def test_listen_only(tmp_path, store_path):
+    name = "listen_only"
+    program = compile_flowgraph(APPS / f"{name}.grc", tmp_path).read_text()
+    assert "set_auto_dc_offset(False" in program and "set_auto_iq_balance(False" in program
     (folder := tmp_path / "bench").mkdir()
     command = [
         "timeout",
@@ -99,7 +91,6 @@ def test_radio_flowgraphs(tmp_path, store_path, name, words):
         with_the_bench(name, folder),
         "--store",
         store_path,
-        *words,
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         line = next((line for line in process.stdout if line.startswith("{")), "{}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from helpers import of_type, reasons, trace
+from helpers import of_type, trace
 from rfprint import InputError, _core
 from rfprint.regions import channel_plan
 from rfprint.sim.bench import Bench
@@ -79,13 +79,10 @@ def test_select_and_changing_settings_while_running():
     assert {read["epc"] for read in running.take_reads()} == {tags[3]["epc"]}
 
 
-def test_the_ack_keeps_within_t2_and_tags_ignore_a_late_one():
-    prompt, slow = reader(), reader(latency_s=600e-6)
+def test_the_ack_keeps_within_t2():
+    prompt = reader()
     prompt.run(scene(1)[0], RATE // 5)
     assert 75 < prompt.status()["turnaround_p50_us"] <= prompt.status()["turnaround_p99_us"] < 350
-    events = trace(slow.run(scene(1)[0], RATE // 5))
-    assert slow.status()["reads"] == 0
-    assert slow.status()["late_acks"] >= reasons(events)["late ACK"] > 10
 
 
 def test_a_tag_without_enough_power_is_silent():

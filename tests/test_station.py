@@ -190,6 +190,26 @@ def test_the_burst_is_ended_when_an_error_is_raised(bench):
     assert ended.data()[-1] == 0
 
 
+@pytest.mark.parametrize("transport_us", ["700", "5000"])
+def test_survey_works_on_a_slow_loop(rfprint, transport_us):
+    words = "survey", "--sim", "--visit", "5", "--tags", "1", "--travel", "0.15", "0.25", "--json"
+    prompt, slow = rfprint(*words).lines, rfprint(*words, "--transport-us", transport_us).lines
+    assert [line["snr_db"] for line in slow] == pytest.approx(
+        [line["snr_db"] for line in prompt], abs=2
+    )
+
+
+def test_a_map_from_another_scale_of_power_is_not_shifted():
+    from rfprint.tags.search import Plan, SnrMap
+
+    surveyed = SnrMap.assumed((0.1, 0.4), 20)
+    plan = Plan(20, {0.0: surveyed})
+    shifts = [
+        (plan.map_for(power, (0.1, 0.4)).mean_db - surveyed.mean_db).mean() for power in (6, 85)
+    ]
+    assert shifts == pytest.approx([6, 0])
+
+
 def test_record_writes_labels_and_channels(rfprint):
     assert (
         rfprint(

@@ -176,6 +176,8 @@ public:
         produce(0, count);
         if (outputs.size() > 1)
             produce(1, d_heard.written());
+        // After a call that produces nothing, the scheduler waits until no consumer is at work.
+        detail()->d_produce_or |= available[0] > 0;
         return WORK_CALLED_PRODUCE;
     }
 

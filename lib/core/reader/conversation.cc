@@ -119,12 +119,15 @@ void Conversation::acknowledge(const std::shared_ptr<Handshake>& slot, std::opti
 void Conversation::after_epc(const Handshake& slot, uint32_t rn16)
 {
     d_waiting = false;
+    // A streamed ACK can single out the stronger of two tags, and the other is then still to be
+    // read.
+    const Slot outcome = slot.outcome == Slot::collided ? Slot::collided : Slot::read;
     if (!slot.wants_handle)
-        return slot.after(Slot::read, std::nullopt);
-    ask(encode(ReqRn{rn16}), [after = slot.after](const Answer& answer) {
+        return slot.after(outcome, std::nullopt);
+    ask(encode(ReqRn{rn16}), [outcome, after = slot.after](const Answer& answer) {
         const Reply& reply = answer.reply;
-        after(Slot::read, reply.decoded() ? std::optional(parse_access_reply(reply.bits).handle)
-                                          : std::nullopt);
+        after(outcome, reply.decoded() ? std::optional(parse_access_reply(reply.bits).handle)
+                                       : std::nullopt);
     });
 }
 

@@ -13,6 +13,9 @@ namespace
 constexpr double step_down = 0.2, step_up = 0.28;
 /// A tag that cannot be read must not keep the others waiting.
 constexpr int most_fruitless_rounds = 3;
+/// A weak tag can hide under a strong one, so now and then a round that left none is repeated. The
+/// number is odd, so that this falls on both flags.
+constexpr unsigned rounds_per_second_look = 31;
 /// An RN16 and a 96-bit EPC, with the waits before them.
 constexpr int typical_slot_bits = 180;
 
@@ -153,6 +156,7 @@ void Inventory::close_slot(Slot outcome)
     if (--d_slots_left == 0) {
         d_fruitless_rounds = d_round_fruitful ? 0 : d_fruitless_rounds + 1;
         d_round_fruitful = false;
+        d_tags_left |= ++d_rounds % rounds_per_second_look == 0;
         if (!d_tags_left || d_fruitless_rounds >= most_fruitless_rounds) {
             d_target = !d_target;
             if (d_read_this_pass > 0)

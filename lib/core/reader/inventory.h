@@ -39,6 +39,7 @@ private:
     int d_q;
     double d_exact_q;
     int d_slots_left = 0, d_read_this_pass = 0, d_fruitless_rounds = 0;
+    unsigned d_rounds = 0;
     bool d_target = false, d_tags_left = false, d_round_fruitful = false;
 };
 

@@ -339,7 +339,7 @@ void LinkDriver::finish(Answer answer)
 {
     const Step step = *std::exchange(d_listening, std::nullopt);
     // The reply is over, so the next command need not wait as long as the slowest one would take.
-    if (d_flights.empty() && step.hurry && !d_sounding)
+    if (d_flights.empty() && !d_sounding && d_listener.kind() != ReplyKind::none)
         d_free_at =
             std::min(d_free_at, position_at(d_listener.reply_end_s() +
                                             shortest_t2_cycles / step.signalling.link.blf_hz));

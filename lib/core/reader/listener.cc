@@ -12,6 +12,8 @@ namespace
 constexpr int first_look_bits = 8, second_look_bits = 32;
 /// Fewer than this may be taken for an empty slot.
 constexpr int fewest_telling_bits = 3;
+/// A read of a whole bank has no length to go by, so it is tried at this one, and at twice as much.
+constexpr int first_memory_bits = 33 + 16 * 9;
 
 } // namespace
 
@@ -29,6 +31,11 @@ void ReplyListener::begin(const Exchange& exchange, const Step& step)
     if (d_urgent) {
         d_reply_bits = reply_lengths(step.command).back();
         return await(first_look_bits, 0);
+    }
+    if (d_kind == ReplyKind::memory && !step.longest_reply_bits &&
+        reply_lengths(step.command).size() > 2) {
+        d_reply_bits = reply_lengths(step.command).back();
+        return await(first_memory_bits, 0);
     }
     d_due = (exchange.command_end_s + (d_kind == ReplyKind::none ? 0 : reply_allowance_s(step))) *
             exchange.sample_rate;
@@ -75,6 +82,13 @@ bool ReplyListener::is_complete(int64_t now)
     // one is looked at again shortly before that.
     while (now >= d_due && d_awaited_bits < d_reply_bits) {
         const int known = d_awaited_bits;
+        if (!d_urgent) {
+            const Reply reply = answer().reply;
+            if ((reply.decoded() && !reply.repaired) || reply.reason == reason::no_reply)
+                return true;
+            await(std::min(2 * known, d_reply_bits), 0);
+            continue;
+        }
         look(known, d_due);
         if (!d_seen && known == second_look_bits)
             return true;

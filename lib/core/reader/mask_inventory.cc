@@ -14,6 +14,8 @@ using Outcome = BitAnswers::Outcome;
 
 /// After this many unanswered questions in a row, a group is only called now and then.
 constexpr int most_silences = 6, most_failures = 4, calls = 4;
+/// The brisk link has 4 dB less, and an RN16 is sure from about 8.
+constexpr double least_brisk_snr_db = 12;
 /// How long a silent group's answers, and a silent tag, are remembered.
 constexpr double group_memory_s = 3, tag_memory_s = 5;
 /// SL lasts, but a tag may have missed a Select, or just arrived.
@@ -205,6 +207,8 @@ void MaskInventory::call(const Group& group)
         group->silences = 0;
         group->awake =
             std::ranges::any_of(answers, [](const Answer& one) { return is_answered(one.reply); });
+        if (!answers.empty() && answers.back().reply.decoded())
+            group->weak |= answers.back().quality.snr_db < least_brisk_snr_db;
         group->done = !group->awake && group->answers.empty();
         if (group->awake)
             group->answered_s = d_now_s;
@@ -217,7 +221,7 @@ void MaskInventory::ask(const Group& group, const BitQuestion& question)
 {
     select(group);
     group->in_flight.insert(question);
-    queue(question_steps(question, d_asking, Query::selected),
+    queue(question_steps(question, link_for(*group), Query::selected),
           [this, group, question](std::span<const Answer> answers) {
               group->in_flight.erase(question);
               if (!answers.empty() && !group->done)
@@ -228,13 +232,11 @@ void MaskInventory::ask(const Group& group, const BitQuestion& question)
 void MaskInventory::take(const Group& group, const BitQuestion& question, Outcome outcome)
 {
     if (outcome == Outcome::silence) {
-        if (++group->silences != most_silences)
-            return;
-        group->awake = false;
-        // A tag that answers calls and no questions may be too weak for the brisk link.
-        if (group->answered_s > 0 && group->answers.empty() && ++group->failures % 2 == 0)
-            d_asking = d_asking.link.blf_hz == d_reading.link.blf_hz ? brisk_signalling(d_settings)
-                                                                     : d_reading;
+        if (++group->silences == most_silences) {
+            group->awake = false;
+            // It may be a tag that answers calls, and nothing on the brisk link.
+            group->weak |= group->answers.empty() && ++group->failures > 1;
+        }
         return;
     }
     group->answered_s = d_now_s;
@@ -254,7 +256,8 @@ void MaskInventory::split(SearchGroup& group, const BitQuestion& question)
     group.done = true;
     const Bits mask{question.value};
     for (uint32_t action : {Select::keep_else_clear, Select::clear_else_keep}) {
-        SearchGroup part{.selects = group.selects, .awake = true, .answered_s = d_now_s};
+        SearchGroup part{
+            .selects = group.selects, .awake = true, .weak = group.weak, .answered_s = d_now_s};
         part.selects.push_back(
             encode(Select{Select::sl, action, question.bank, question.address, mask}));
         // A tree this deep is being grown by noise.
@@ -291,7 +294,7 @@ void MaskInventory::confirm(const Group& group, const TagMemory& memory)
     };
     const auto expect = [&](const Select& select, Outcome wanted) {
         ++tally->waiting;
-        queue(question_steps(select, d_asking, Query::selected),
+        queue(question_steps(select, link_for(*group), Query::selected),
               [=, bank = select.bank](std::span<const Answer> answers) {
                   const Outcome outcome = answers.empty() ? Outcome::silence : outcome_of(answers);
                   tally->unclear |= outcome == Outcome::silence;

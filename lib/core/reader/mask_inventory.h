@@ -35,6 +35,10 @@ private:
     void plan();
     void start_searches();
     bool advance(const Group& group);
+    const Signalling& link_for(const SearchGroup& group) const
+    {
+        return group.weak ? d_reading : d_asking;
+    }
     void select(const Group& group);
     void call(const Group& group);
     void ask(const Group& group, const BitQuestion& question);
@@ -49,8 +53,7 @@ private:
 
     const ReaderSettings d_settings;
     const InventoryLog d_log;
-    const Signalling d_reading;
-    Signalling d_asking;
+    const Signalling d_reading, d_asking;
     std::vector<MemoryRange> d_ranges;
     std::deque<Steps> d_queue;
     std::vector<Group> d_groups;

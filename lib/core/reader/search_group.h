@@ -24,6 +24,7 @@ struct SearchGroup {
     bool awake = false; ///< it answered when last asked
     bool busy = false;  ///< a call or a confirmation is on the air
     bool done = false;
+    bool weak = false; ///< too much so for the brisk link
     int silences = 0, failures = 0;
     double answered_s = 0; ///< when it last did, or was made
 

@@ -52,7 +52,7 @@ void Addressing::interpret(const Exchange& exchange, Reply& reply)
             forget_selects();
         else if (d_question)
             note_answer(*query, reply);
-        else if (query->target == 1 && reply.type == reply_type::rn16)
+        else if (query->target == 1 && query->sel == Query::all && reply.type == reply_type::rn16)
             reply.named_epc = checked_frame(d_masks[epc_bank]), reply.named_tid = d_masks[tid_bank];
         else if (query->target == 0 && query->sel == Query::all && !d_answers.empty())
             name_from_answers(reply);

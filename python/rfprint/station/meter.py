@@ -1,8 +1,10 @@
 """Measuring how well tags read, for `survey` and `doctor`."""
 
+import math
 import queue
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -13,7 +15,7 @@ from rfprint.station.flowgraph import RadioFlowgraph, Record
 from rfprint.station.radios import Radio
 from rfprint.tags.inspection import LONGEST_STAY_S, QUESTION_GAP_S, SILENCE_S, Freshness
 
-SETTLE_S = 0.03
+SETTLE_S, UNHEARD_S = 0.03, 0.6
 SETTLING_TRIES = 8
 
 
@@ -36,15 +38,19 @@ class _Meter(MessageBlock):
         self._done: queue.Queue[Measurement] = queue.Queue()
         self._heard_at = self._until_s = 0.0
 
-    def measure(self, seconds: float, settle_s: float) -> Measurement:
+    def measure(
+        self, seconds: float, settle_s: float, is_overdue: Callable[[], bool]
+    ) -> Measurement:
         measurement = Measurement()
         with self.lock:
             self._heard_at, self._done = time.monotonic(), queue.Queue()
             self._job = Freshness(self._heard_at, settle_s), seconds, measurement
-            self._until_s = seconds
-        while time.monotonic() - self._heard_at < SILENCE_S:
+            self._until_s, began = seconds, self._heard_at
+        while time.monotonic() - self._heard_at < SILENCE_S and (
+            self._heard_at > began or not is_overdue()
+        ):
             try:
-                return self._done.get(timeout=0.2)
+                return self._done.get(timeout=0.05)
             except queue.Empty:
                 continue
         measurement.failures["no carrier"] += 1
@@ -89,7 +95,12 @@ class Gauge(RadioFlowgraph):
     def measure(self, seconds: float) -> Measurement:
         """Over this much of the radio's time, from when a change made now can have come back."""
         loop_s = self.reader.status()["latency_us"] / 1e6 if self.reader else 0
-        return self._meter.measure(seconds + 2 * loop_s, SETTLE_S + 2 * loop_s)
+        # Our own reader's commands, if they are heard at all, are heard soon.
+        ours = self.reader and not self.radio.may_wait
+        overdue_s = self.received_s() + 4 * loop_s + UNHEARD_S if ours else math.inf
+        return self._meter.measure(
+            seconds + 2 * loop_s, SETTLE_S + 2 * loop_s, lambda: self.received_s() > overdue_s
+        )
 
     def _await_steady_loop(self) -> None:
         """Until the reader has found how long its loop is, nothing can be said of tags."""
