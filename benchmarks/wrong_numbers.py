@@ -1,4 +1,4 @@
-"""Wrong EPCs and TIDs without ACKs, under fades, hops, misheard commands and tags that come and go"""
+"""Wrong EPCs and TIDs without ACKs, under fades, hops, misheard commands and changing tags"""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from loops import RATE, Loop, names, rough_field, some_tags
 from rfprint import _core
 from rfprint.tags.decode import events_in
 
-VISITS = 200
+VISITS = 330
 
 
 def run(_: Path) -> None:
