@@ -20,6 +20,7 @@ def examples(page, language):
     ("page", "printed"),
     [
         ("commands.md", "genuine"),
+        ("reader.md", "111122223333444455556666"),
         ("transient.md", "genuine"),
         ("locate.md", "B4"),
         ("wifi.md", "genuine"),
