@@ -47,7 +47,7 @@ Record from_message(const pmt::pmt_t& dict, Record record,
     size_t used = 1; // "op"
     Record::fields(record, [&]<class T>(const char* key, T& field) {
         const pmt::pmt_t value = pmt::dict_ref(dict, symbol(key), pmt::PMT_NIL);
-        if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, int>) {
+        if constexpr (std::is_same_v<T, std::string> || std::is_integral_v<T>) {
             if (pmt::is_null(value) || !(allowed.empty() || allowed.contains(key)))
                 return;
             ++used;
@@ -257,7 +257,7 @@ private:
             else if (op == "read")
                 configure(from_message(
                     request, settings(),
-                    {"select_epc", "tid_words", "bank", "address", "words", "password"}));
+                    {"select_epc", "tid_words", "bank", "address", "words", "password", "probe"}));
             else if (op == "cancel")
                 cancel_write();
             else

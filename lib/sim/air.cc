@@ -21,6 +21,18 @@ constexpr double pipeline_s = 15e-6;
 constexpr double brown_out_s = 60e-6;
 constexpr size_t most_tags = 10'000;
 
+bool accepts(const TagSpec& tag, const Exchange& command)
+{
+    const auto query = gen2::parse<gen2::Query>(command.command_bits);
+    if (!query)
+        return true;
+    const double rtcals =
+        (query->long_ratio ? 64.0 / 3 : 8) / command.link.blf_hz / command.rtcal_s;
+    return command.rtcal_s >= 2.5 * tag.shortest_tari_s &&
+           command.link.blf_hz >= tag.slowest_blf_hz && rtcals >= tag.fewest_rtcals &&
+           rtcals <= tag.most_rtcals;
+}
+
 } // namespace
 
 class Air::Impl
@@ -128,7 +140,8 @@ private:
     void hear(const Exchange& command)
     {
         for (auto& [id, tag] : d_tags) {
-            if (std::bernoulli_distribution(tag.spec.mishearing)(d_random))
+            if (std::bernoulli_distribution(tag.spec.mishearing)(d_random) ||
+                !accepts(tag.spec, command))
                 continue;
             const auto [bits, writing_s] = tag.logic.answer(command, d_random);
             if (bits.empty() || !command.link.known())
@@ -136,6 +149,9 @@ private:
             Exchange cue = command;
             cue.command_end_s += writing_s;
             cue.link.pilot |= writing_s > 0;
+            cue.command_end_s += 1e-6 * tag.spec.miller_delay_us * (cue.link.miller > 1);
+            if (tag.spec.replayed_blf_hz > 0)
+                cue.link = {tag.spec.replayed_blf_hz};
             const double detuning_hz = frequency_hz ? frequency_hz - d_conditions.frequency_hz : 0;
             const auto turn =
                 std::polar(1.0, -2 * std::numbers::pi * detuning_hz * tag.spec.round_trip_s);

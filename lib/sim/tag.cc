@@ -38,7 +38,8 @@ TagLogic::TagLogic(const TagSpec& spec) : d_locked(spec.locked)
     append_number(d_banks[reserved_bank], spec.password, 32);
     Bits& bank = d_banks[epc_bank] = to_bits(epc.size() / 16 << 11, 32);
     bank.insert(bank.end(), epc.begin(), epc.end());
-    bank.resize(std::max<size_t>(bank.size(), epc_address + 128));
+    bank.resize(std::max<size_t>(
+        bank.size(), epc_address + std::clamp(spec.epc_bits, 0, 16 * longest_epc_words)));
     d_banks[tid_bank] = from_hex(spec.tid);
     d_banks[user_bank] = words_from(spec.user, "user memory");
 }

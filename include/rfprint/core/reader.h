@@ -29,6 +29,9 @@ struct ReaderSettings {
     std::string bank;                ///< to read from each tag: "reserved", "epc", "tid" or "user"
     int address = 0, words = 0;      ///< in that bank; no words means all from there on
     std::string password;            ///< eight hex digits, where that read needs them
+    double tid_period_s = 0; ///< a lone tag that keeps answering has its TID read only so often
+    bool probe = false;      ///< between reads, put the silicon probe to each tag that has a TID
+    int64_t seed = 0;        ///< for that probe's order; 0 for one that cannot be foreseen
 
     bool operator==(const ReaderSettings&) const = default;
 
@@ -55,6 +58,9 @@ struct ReaderSettings {
         visit("address", self.address);
         visit("words", self.words);
         visit("password", self.password);
+        visit("tid_period_s", self.tid_period_s);
+        visit("probe", self.probe);
+        visit("seed", self.seed);
     }
 };
 
@@ -169,7 +175,8 @@ struct WriteResult {
 };
 
 /// The whole interrogation of one tag, to be sent without listening: every bit of an EPC of up to
-/// `epc_words` and of the settings' TID words, and then `reads` Queries on the settings' link.
+/// `epc_words` and of the settings' TID words, the silicon probe, and then `reads` Queries on the
+/// settings' link.
 std::vector<Sample> probe_waveform(const ReaderSettings& settings, int epc_words, int reads);
 
 /// A Gen2 interrogator. It sends one sample for each that it receives, so no buffer can fill with

@@ -45,9 +45,10 @@ struct Reply {
     Bits chips;           ///< from the tracked part of the preamble on
     std::vector<float> chip_starts; ///< positions in the window; one more than there are chips
     /// For an RN16 from a tag that Selects alone had named: what it would answer to ACK, and its
-    /// TID if that is known too. These three travel as text only.
+    /// TID if that is known too. These travel as text only.
     Bits named_epc, named_tid;
-    std::string asked; ///< for one that answers a question on one bit of memory, the answer
+    std::string asked;   ///< for one that answers a question on one bit of memory, the answer
+    bool probed = false; ///< the named tag was being probed, and this is no ordinary read
 
     bool decoded() const { return !bits.empty(); }
 

@@ -18,6 +18,8 @@ void payload_fields(const Reply& reply, Visit&& visit)
             visit("xpc", to_hex(parts.xpc));
         visit("crc", to_hex(parts.crc));
     }
+    if (reply.probed)
+        visit("probed", to_hex(split_epc_reply(reply.named_epc).epc));
     if (!reply.named_tid.empty())
         visit("tid", to_hex(reply.named_tid));
     if (!reply.asked.empty())

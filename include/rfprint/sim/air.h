@@ -20,6 +20,12 @@ struct TagSpec {
     uint32_t password = 0;        ///< for Access
     bool locked = false;          ///< writing, and reading the passwords, need that password
     double mishearing = 0;        ///< the share of commands that it misses while powered
+    int epc_bits = 128;           ///< that its EPC bank has room for, at least
+    /// It answers no Query outside these. Gen2 asks only for 6.25 us, 40 kHz, and 1.1 to 3.
+    double shortest_tari_s = 0, slowest_blf_hz = 0, fewest_rtcals = 0, most_rtcals = 9;
+    double miller_delay_us = 0; ///< added to T1
+    /// A device that plays back recorded replies, at this BLF whatever is asked; 0 for a chip.
+    double replayed_blf_hz = 0;
 
     template <class Self, class Visit>
     static void fields(Self& self, Visit&& visit)
@@ -35,6 +41,13 @@ struct TagSpec {
         visit("password", self.password);
         visit("locked", self.locked);
         visit("mishearing", self.mishearing);
+        visit("epc_bits", self.epc_bits);
+        visit("shortest_tari_s", self.shortest_tari_s);
+        visit("slowest_blf_hz", self.slowest_blf_hz);
+        visit("fewest_rtcals", self.fewest_rtcals);
+        visit("most_rtcals", self.most_rtcals);
+        visit("miller_delay_us", self.miller_delay_us);
+        visit("replayed_blf_hz", self.replayed_blf_hz);
     }
 };
 

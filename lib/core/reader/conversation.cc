@@ -33,7 +33,7 @@ struct Conversation::Handshake {
 
 Steps Conversation::next(const Moment& moment)
 {
-    if (d_ready.empty() && !d_waiting)
+    if (is_idle())
         begin(moment);
     for (Step& step : d_ready)
         step.slack_s = step.hurry ? 0 : d_slack_s;

@@ -22,6 +22,7 @@ class Conversation : public Procedure
 public:
     Steps next(const Moment& moment) final;
     void restart() override;
+    bool is_idle() const { return d_ready.empty() && !d_waiting; }
 
 protected:
     using Then = std::function<void(const Answer&)>;

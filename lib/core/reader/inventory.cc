@@ -18,6 +18,8 @@ constexpr int most_fruitless_rounds = 3;
 constexpr unsigned rounds_per_second_look = 31;
 /// An RN16 and a 96-bit EPC, with the waits before them.
 constexpr int typical_slot_bits = 180;
+/// A TID holds for the next read if that comes this soon, and its path differs by less than this.
+constexpr double longest_absence_s = 0.08, same_path = 0.2;
 
 } // namespace
 
@@ -56,14 +58,23 @@ void Inventory::restart()
 {
     Conversation::restart();
     d_read.reset();
+    d_last.reset();
     d_slots_left = 0;
+}
+
+void Inventory::resume()
+{
+    d_pass_over = false;
+    d_target &= d_settings.session != 0;
 }
 
 void Inventory::begin(const Moment& moment)
 {
     // A slot that the end of the dwell would cut is not opened.
     const int words = d_settings.tid_words + (d_settings.bank.empty() ? 0 : d_settings.words);
-    const bool wants_memory = d_settings.tid_words || !d_settings.bank.empty();
+    const bool tid_is_fresh =
+        d_last && d_q == 0 && moment.now_s - d_tid_read_s < d_settings.tid_period_s;
+    const bool wants_memory = (d_settings.tid_words && !tid_is_fresh) || !d_settings.bank.empty();
     const double slot_s = 100 * d_settings.tari_s +
                           d_signalling.link.reply_s(typical_slot_bits + 16 * words) + moment.loop_s;
     if (moment.dwell_left_s < std::min((1 + wants_memory) * slot_s, d_settings.dwell_s / 2))
@@ -75,15 +86,30 @@ void Inventory::begin(const Moment& moment)
                  .front());
     singulate(
         open_slot(), wants_memory,
-        [this, wants_memory](const Answer& answer) {
-            d_read = read_of(answer.reply.bits, answer);
-            if (!wants_memory)
-                report();
-        },
+        [this, wants_memory](const Answer& answer) { note_epc(answer, wants_memory); },
         [this](Slot outcome, std::optional<uint32_t> handle) {
             close_slot(outcome);
             handle&& d_read ? read_tid(*handle) : report();
         });
+}
+
+void Inventory::note_epc(const Answer& answer, bool wants_memory)
+{
+    d_read = read_of(answer.reply.bits, answer);
+    if (wants_memory)
+        return;
+    // Another tag with this EPC would lie elsewhere, and could not come so soon.
+    const auto path = [](const TagRead& read) {
+        return std::polar(std::pow(10, read.rssi_db / 20), read.phase_rad);
+    };
+    const auto apart = [&](double sign) {
+        return std::abs(sign * path(*d_read) / path(*d_last) - 1.0);
+    };
+    if (d_last && d_last->epc == d_read->epc &&
+        d_read->time_s - d_last->time_s < longest_absence_s &&
+        std::min(apart(1), apart(-1)) < same_path)
+        d_read->tid = d_last->tid;
+    report();
 }
 
 void Inventory::read_tid(uint32_t handle)
@@ -93,6 +119,7 @@ void Inventory::read_tid(uint32_t handle)
     read_words({{gen2::tid_bank, 0, static_cast<uint32_t>(d_settings.tid_words), handle}},
                [this, handle](auto reply) {
                    d_read->tid = reply ? to_hex(reply->data) : "";
+                   d_tid_read_s = d_read->time_s;
                    read_memory(handle);
                });
 }
@@ -121,13 +148,17 @@ void Inventory::read_memory(uint32_t handle)
 
 void Inventory::report()
 {
-    if (const std::optional<TagRead> read = std::exchange(d_read, std::nullopt))
-        d_log.read(*read);
+    const std::optional<TagRead> read = std::exchange(d_read, std::nullopt);
+    if (!read)
+        return;
+    d_last = read->tid.empty() ? std::nullopt : read;
+    d_log.read(*read);
 }
 
 Bits Inventory::open_slot()
 {
     const uint32_t session = d_settings.session;
+    d_pass_over = false;
     const int wanted = std::lround(d_exact_q);
     if (d_slots_left > 0 && wanted == d_q)
         return gen2::encode(gen2::QueryRep{session});
@@ -159,6 +190,7 @@ void Inventory::close_slot(Slot outcome)
         d_tags_left |= ++d_rounds % rounds_per_second_look == 0;
         if (!d_tags_left || d_fruitless_rounds >= most_fruitless_rounds) {
             d_target = !d_target;
+            d_pass_over = true;
             if (d_read_this_pass > 0)
                 d_exact_q = std::log2(d_read_this_pass);
             d_read_this_pass = d_fruitless_rounds = 0;

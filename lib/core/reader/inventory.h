@@ -9,6 +9,7 @@ namespace rfprint
 struct InventoryLog {
     std::function<void(const TagRead&)> read;
     std::function<void(Slot)> slot;
+    std::function<void(const TagRead&)> found; ///< a tag has become known, and is yet to be read
 };
 
 TagRead read_of(BitView epc_reply, const Answer& answer);
@@ -24,6 +25,10 @@ public:
 
     int q() const { return d_q; }
     void restart() override;
+    /// Whether every tag has just had its turn, so that other Selects may come now.
+    bool is_at_rest() const { return d_pass_over && is_idle(); }
+    /// After those, which leave every tag at A in session 0.
+    void resume();
 
 private:
     void begin(const Moment& moment) override;
@@ -31,6 +36,7 @@ private:
     void close_slot(Slot outcome);
     void read_tid(uint32_t handle);
     void read_memory(uint32_t handle);
+    void note_epc(const Answer& answer, bool wants_memory);
     void report();
 
     const ReaderSettings d_settings;
@@ -40,7 +46,9 @@ private:
     double d_exact_q;
     int d_slots_left = 0, d_read_this_pass = 0, d_fruitless_rounds = 0;
     unsigned d_rounds = 0;
-    bool d_target = false, d_tags_left = false, d_round_fruitful = false;
+    std::optional<TagRead> d_last; ///< with its TID, while it is the only tag and keeps answering
+    double d_tid_read_s = 0;
+    bool d_pass_over = false, d_target = false, d_tags_left = false, d_round_fruitful = false;
 };
 
 } // namespace rfprint

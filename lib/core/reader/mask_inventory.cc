@@ -63,13 +63,13 @@ Steps MaskInventory::next(const Moment& moment)
     d_now_s = moment.now_s;
     if (d_queue.empty())
         plan();
-    // Session 0's flags would not outlast a hop.
-    if (d_queue.empty() ||
-        std::min(air_time_s(d_queue.front()), 0.9 * d_settings.dwell_s) >= moment.dwell_left_s)
-        return {};
-    Steps steps = std::move(d_queue.front());
-    d_queue.pop_front();
-    return steps;
+    return take_if_it_fits(d_queue, moment, d_settings.dwell_s);
+}
+
+bool MaskInventory::is_at_rest() const
+{
+    return d_queue.empty() &&
+           std::ranges::none_of(d_groups, [](const Group& group) { return group->awake; });
 }
 
 void MaskInventory::restart()
@@ -107,8 +107,7 @@ void MaskInventory::plan()
             if (group->awake && !group->busy && advance(group))
                 return;
 
-    const bool searching =
-        std::ranges::any_of(d_groups, [](const Group& group) { return group->awake; });
+    const bool searching = !is_at_rest();
     if (searching && !visits_due && !d_known.empty())
         return; // the answers that are on their way will bring more to ask
     d_visited_s = d_now_s;
@@ -288,8 +287,10 @@ void MaskInventory::confirm(const Group& group, const TagMemory& memory)
             return;
         }
         group->done = true;
-        if (std::ranges::none_of(d_known, [&](const auto& tag) { return tag->memory == memory; }))
+        if (std::ranges::none_of(d_known, [&](const auto& tag) { return tag->memory == memory; })) {
             d_known.push_back(std::make_shared<KnownTag>(KnownTag{memory, d_now_s}));
+            d_log.found(read_from(memory, {.reply = {.time_s = d_now_s}}));
+        }
         d_visited_s = -visit_period_s;
     };
     const auto expect = [&](const Select& select, Outcome wanted) {
@@ -342,23 +343,23 @@ void MaskInventory::visit(const std::shared_ptr<KnownTag>& tag, int reads)
         if ((tag->present = is_answered(reply)))
             tag->answered_s = d_now_s;
         if (reply.decoded())
-            report(*tag, answer);
+            d_log.read(read_from(tag->memory, answer));
     };
     steps.insert(steps.end(), reads, query);
     queue(std::move(steps));
 }
 
-void MaskInventory::report(const KnownTag& tag, const Answer& answer) const
+TagRead MaskInventory::read_from(const TagMemory& memory, const Answer& answer) const
 {
-    TagRead read = read_of(stored_frame(tag.memory[0]), answer);
-    read.tid = to_hex(tag.memory[1]);
-    if (tag.memory.size() > 2)
-        read.data = to_hex(tag.memory[2]);
+    TagRead read = read_of(stored_frame(memory[0]), answer);
+    read.tid = to_hex(memory[1]);
+    if (memory.size() > 2)
+        read.data = to_hex(memory[2]);
     if (!d_settings.bank.empty() && read.data.empty())
-        read.problem = tag.memory.size() > 2
+        read.problem = memory.size() > 2
                            ? describe_error(memory_overrun)
                            : "the reserved bank can be read only where the loop allows an ACK";
-    d_log.read(read);
+    return read;
 }
 
 } // namespace rfprint

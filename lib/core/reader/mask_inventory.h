@@ -22,6 +22,8 @@ public:
 
     Steps next(const Moment& moment) override;
     void restart() override;
+    /// Whether other Selects may come now.
+    bool is_at_rest() const;
 
 private:
     struct KnownTag {
@@ -47,7 +49,7 @@ private:
     void confirm(const Group& group, const TagMemory& memory);
     void fail(SearchGroup& group, std::optional<uint32_t> bank);
     void visit(const std::shared_ptr<KnownTag>& tag, int reads);
-    void report(const KnownTag& tag, const Answer& answer) const;
+    TagRead read_from(const TagMemory& memory, const Answer& answer) const;
     /// `then` gets every step's answer, or none if any command was lost.
     void queue(Steps steps, Verdicts then = {});
 

@@ -1,5 +1,6 @@
 #include "core/require.h"
 #include "questions.h"
+#include "silicon.h"
 #include "transmitter.h"
 
 #include <algorithm>
@@ -27,7 +28,10 @@ Steps probe_steps(const ReaderSettings& settings, uint32_t epc_words, int reads)
     ask(gen2::tid_bank, settings.tid_words, true);
     ask(gen2::epc_bank, gen2::epc_address / 16 + epc_words, true);
     ask(gen2::tid_bank, settings.tid_words, false);
-    steps.push_back(reset_step(brisk));
+    Shuffler random(settings.seed ? settings.seed : std::random_device()());
+    steps.push_back({gen2::encode(gen2::Select{}), brisk}); // asserts SL in every tag
+    for (Steps& part : silicon_round(settings, random))
+        std::ranges::move(part, std::back_inserter(steps));
     steps.insert(steps.end(), reads, query_step(Signalling::of(settings), gen2::Query::all, false));
     return steps;
 }

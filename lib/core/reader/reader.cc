@@ -3,6 +3,7 @@
 #include "core/require.h"
 #include "link_driver.h"
 #include "mask_inventory.h"
+#include "silicon.h"
 #include "writing.h"
 
 #include <utility>
@@ -85,9 +86,10 @@ private:
 
     Steps next(const Moment& moment) override
     {
+        d_settings.probe = d_pending.probe;
         const bool reconfigure = d_pending != d_settings && !is_writing();
         if (!reconfigure && d_current == wanted())
-            return d_current->next(moment);
+            return is_writing() ? d_current->next(moment) : read_or_probe(moment);
         // Answers that are on their way belong to the procedure that asked.
         if (!moment.quiet)
             return {};
@@ -101,6 +103,19 @@ private:
         d_current = wanted();
         d_current->restart();
         return has_written ? Steps{{{}, Signalling::of(d_settings)}} : Steps();
+    }
+
+    Steps read_or_probe(const Moment& moment)
+    {
+        const bool by_masks = d_current == &*d_masks;
+        if (d_settings.probe && !d_probing->is_busy() &&
+            (by_masks ? d_masks->is_at_rest() : d_inventory->is_at_rest())) {
+            // With ACKs, reads come one at a time, and have to come in between.
+            d_probing->begin(by_masks);
+            if (d_probing->is_busy())
+                by_masks ? d_masks->restart() : d_inventory->resume();
+        }
+        return d_probing->is_busy() ? d_probing->next(moment) : d_current->next(moment);
     }
 
     void restart() override
@@ -124,15 +139,22 @@ private:
     {
         const InventoryLog log{[this](const TagRead& read) {
                                    ++d_counts.reads;
+                                   if (d_settings.probe)
+                                       d_probing->note(read);
                                    d_handlers.read(read);
                                },
                                [this](Slot outcome) {
                                    ++d_counts.slots;
                                    d_counts.empty_slots += outcome == Slot::empty;
                                    d_counts.collisions += outcome == Slot::collided;
+                               },
+                               [this](const TagRead& read) {
+                                   if (d_settings.probe)
+                                       d_probing->note(read);
                                }};
         d_inventory.emplace(d_settings, log);
         d_masks.emplace(d_settings, log);
+        d_probing.emplace(d_settings);
     }
 
     void bound_latency()
@@ -163,6 +185,7 @@ private:
     const Handlers d_handlers;
     std::optional<Inventory> d_inventory;
     std::optional<MaskInventory> d_masks;
+    std::optional<SiliconProbing> d_probing;
     std::unique_ptr<Writing> d_writing, d_last_writing;
     bool d_write_owed = false, d_has_written = false;
     Procedure* d_current = nullptr;

@@ -74,6 +74,7 @@ void validate(const ReaderSettings& settings)
     require(within(settings.words, 0, gen2::longest_read_words),
             "at most 255 words are read at once");
     password_in(settings.password);
+    require(within(settings.tid_period_s, 0, 60), "tid_period_s must be from 0 to 60");
 }
 
 void validate(const WriteRequest& request)

@@ -15,6 +15,8 @@ Signalling Signalling::of(const ReaderSettings& settings)
 
 double Signalling::divide_ratio() const
 {
+    if (chosen_ratio > 0)
+        return chosen_ratio;
     for (double ratio : {8.0, 64.0 / 3})
         if (const double rtcals = ratio / link.blf_hz / rtcal_s();
             rtcals > 1.0999 && rtcals < 3.0001)
@@ -83,6 +85,15 @@ double air_time_s(const Steps& steps)
     for (const Step& step : steps)
         total_s += command_s(step) + reply_allowance_s(step);
     return total_s;
+}
+
+Steps take_if_it_fits(std::deque<Steps>& queue, const Moment& moment, double dwell_s)
+{
+    if (queue.empty() || std::min(air_time_s(queue.front()), 0.9 * dwell_s) >= moment.dwell_left_s)
+        return {};
+    Steps steps = std::move(queue.front());
+    queue.pop_front();
+    return steps;
 }
 
 } // namespace rfprint

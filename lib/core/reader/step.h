@@ -3,6 +3,8 @@
 #include <rfprint/core/reader.h>
 #include <rfprint/core/snr.h>
 
+#include <deque>
+
 namespace rfprint
 {
 
@@ -20,6 +22,7 @@ constexpr double latest_t2_cycles = longest_t2_cycles - 1;
 struct Signalling {
     double tari_s, data1_s;
     Link link;
+    double chosen_ratio = 0; ///< the divide ratio, whatever Gen2's limits say
 
     static Signalling of(const ReaderSettings& settings);
 
@@ -73,6 +76,10 @@ struct Moment {
     double loop_s;       ///< from a sample on the air to the first that can answer it
     bool quiet;          ///< no step awaits its answer
 };
+
+/// The first steps of the queue, unless the dwell would cut them: session 0's flags do not outlast
+/// a hop.
+Steps take_if_it_fits(std::deque<Steps>& queue, const Moment& moment, double dwell_s);
 
 /// A use of the air. The link driver runs its steps.
 class Procedure

@@ -37,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reads",
         type=options.ranged(int, 1, 10_000),
-        default=200,
-        help="replies to measure the tag by (default 200)",
+        default=180,
+        help="replies to measure the tag by (default 180)",
     )
     options.add_json(parser)
     live.add_waveform_options(parser.add_argument_group("the reader"), tid_words=6)
