@@ -1,5 +1,7 @@
 """A probe file, played at tags that share no code with the product, and heard on another clock."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -25,41 +27,41 @@ def commands_in(waveform, rate):
         at = end
 
 
+def matches(select, epc, tid):
+    frame, rest = epc_reply(epc), select[12:]
+    bank = {"01": frame[-16:] + frame[:-16], "10": hex_bits(tid), "11": ""}[select[10:12]]
+    pointer, rest = (
+        (int(rest[1:8] + rest[9:16], 2), rest[16:])
+        if rest[0] == "1"
+        else (int(rest[:8], 2), rest[8:])
+    )
+    return bank[pointer:].startswith(rest[8 : 8 + int(rest[:8], 2)])
+
+
 def played(waveform, tags, deaf=(), ppm=40, rate=2.4e6):
     air, at_b = Air(rate), [False] * len(tags)
     for number, (start_s, tari, rtcal, trcal, bits) in enumerate(commands_in(waveform, 4e6)):
-        air.now = start_s * (1 + 1e-6 * ppm)
-        air.link = (
-            Link(8 / trcal, tari=tari, one=rtcal / tari - 1)
-            if bits[:4] == "1000"
-            else Link(tari=tari, one=rtcal / tari - 1)
-        )
+        air.now, air.link = start_s * (1 + 1e-6 * ppm), Link(tari=tari, one=rtcal / tari - 1)
+        if bits.startswith("1000"):
+            divide = 64 / 3 if bits[4] == "1" else 8
+            air.link = replace(
+                air.link, blf=divide / trcal, divide=divide, miller=1 << int(bits[5:7], 2)
+            )
         air.command(bits)
-        for k, (epc, tid) in enumerate(tags):
+        for k, tag in enumerate(tags):
             if number in deaf:
                 at_b[k] = False
-            elif bits.startswith("1010"):
-                frame, rest = epc_reply(epc), bits[12:]
-                bank = {"01": frame[-16:] + frame[:-16], "10": hex_bits(tid)}[bits[10:12]]
-                pointer, rest = (
-                    (int(rest[1:8] + rest[9:16], 2), rest[16:])
-                    if rest[0] == "1"
-                    else (int(rest[:8], 2), rest[8:])
-                )
-                at_b[k] = not bank[pointer:].startswith(rest[8 : 8 + int(rest[:8], 2)])
-            elif bits[12] == "01"[at_b[k]]:
-                air.reply(
-                    bits_of(air.rng.integers(1 << 16), 16),
-                    clock=0.02 - 0.03 * k,
-                    channel=0.02j**k,
-                    t2=0,
-                )
+            elif bits.startswith("1010000"):  # on session 0, with the action 000 or 001
+                at_b[k] = not matches(bits, *tag) and (bits[9] == "0" or at_b[k])
+            elif bits.startswith("1000") and bits[12] == "01"[at_b[k]]:
+                rn16 = bits_of(air.rng.integers(1 << 16), 16)
+                air.reply(rn16, clock=0.02 - 0.03 * k, channel=0.02 * 1j**k, t2=0)
     return air.render(24, offset_hz=9e3)
 
 
 @pytest.fixture(scope="module")
 def waveform():
-    return _core.probe_waveform({"sample_rate": 4e6, "tid_words": 6}, 8, 20)
+    return _core.probe_waveform({"sample_rate": 4e6, "tid_words": 6, "seed": 1}, 8, 20)
 
 
 @pytest.mark.parametrize("epc, tid", [(EPC, TID), ("ABCD" * 8, "E2003412"), ("0000" * 2, TID)])
