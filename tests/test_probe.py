@@ -56,6 +56,7 @@ def played(waveform, tags, deaf=(), ppm=40, rate=2.4e6):
             elif bits.startswith("1000") and bits[12] == "01"[at_b[k]]:
                 rn16 = bits_of(air.rng.integers(1 << 16), 16)
                 air.reply(rn16, clock=0.02 - 0.03 * k, channel=0.02 * 1j**k, t2=0)
+    air.wait(2e-3)
     return air.render(24, offset_hz=9e3)
 
 
