@@ -7,7 +7,7 @@ import sys
 from conftest import ROOT
 
 PLAIN = {"errors", "files", "verdict", "regions", "sockets", "_core"}
-PLAIN |= {"packing", "models", "learning", "labelled", "workers", "database"}
+PLAIN |= {"packing", "models", "learning", "labelled", "workers", "database", "calibration"}
 JOBS = {"tags", "transient", "locate", "wifi"}
 MAY_IMPORT = {
     "recording": PLAIN,
@@ -18,8 +18,8 @@ MAY_IMPORT = {
     "locate": PLAIN,
     "wifi": PLAIN,
     "blocks": PLAIN | JOBS | {"recording", "positioner", "_blocks"},
-    "station": PLAIN | {"tags", "blocks"},
-    "sim": PLAIN | JOBS | {"recording", "positioner", "blocks", "_blocks"},
+    "station": PLAIN | {"tags", "blocks", "recording", "positioner"},
+    "sim": PLAIN | JOBS | {"recording", "positioner", "blocks", "_blocks", "station"},
     "study": PLAIN | JOBS | {"recording", "report", "sim"},
 }
 
