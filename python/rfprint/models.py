@@ -13,7 +13,8 @@ from rfprint import packing
 from rfprint.errors import InputError
 from rfprint.files import replacing
 
-FORMAT, FORMAT_VERSION = "rfprint model", 1
+FORMAT, FORMAT_VERSION = "rfprint model", 2
+KNOWN_VERSIONS = range(1, FORMAT_VERSION + 1)
 Kind = TypeVar("Kind", bound="Model")
 
 
@@ -42,7 +43,7 @@ class Model:
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")
         if path.exists() and (path.is_dir() or path.stat().st_size):
             header = _header(path) or {}
-            if header.get("job") != cls.JOB or header.get("version") != FORMAT_VERSION:
+            if header.get("job") != cls.JOB or header.get("version") not in KNOWN_VERSIONS:
                 raise InputError(
                     f"{path} exists and is not a {cls.JOB} model of this release; choose "
                     "another name, or remove it"
@@ -61,7 +62,7 @@ class Model:
             raise InputError(f"{path}: no such model; make one with `rfprint {cls.JOB} train`")
         if (header := _header(path)) is None:
             raise InputError(f"{path} is not an rfprint model, or is damaged")
-        if header.get("version") != FORMAT_VERSION:
+        if header.get("version") not in KNOWN_VERSIONS:
             raise InputError(
                 f"{path} is from a newer rfprint (format {header.get('version')}); upgrade to "
                 "open it"

@@ -17,7 +17,9 @@ Class = TypeVar("Class", bound=type)
 
 
 def packable(cls: Class) -> Class:
-    """The names of the class and of its fields are part of the stored format."""
+    """The names of the class and of its fields are part of the stored format. A stored record may
+    lack fields that have defaults. For any other change, give the class a static method
+    `migrated(fields) -> fields`, which sees every record, old or new, before it is built."""
     if _CLASSES.setdefault(cls.__name__, cls) is not cls:
         raise TypeError(f"another stored class is called {cls.__name__}")
     return cls
@@ -84,7 +86,8 @@ def unpack(path: Path) -> Any:
                 return np.lib.format.read_array(member, allow_pickle=False)
         if "class" in value:
             fields = {name: decode(one) for name, one in value["fields"].items()}
-            return _CLASSES[value["class"]](**fields)
+            kind = _CLASSES[value["class"]]
+            return kind(**getattr(kind, "migrated", dict)(fields))
         if "tuple" in value:
             return tuple(decode(value["tuple"]))
         return {decode(key): decode(one) for key, one in value["dict"]}
