@@ -3,13 +3,20 @@ the classes marked `@packable`, and runs none of the file's own code."""
 
 import dataclasses
 import json
+import math
 import zipfile
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
-from rfprint.files import check_unpacked_size
+from rfprint.files import (
+    FREE_BYTES,
+    FREE_JSON_VALUES,
+    check_unpacked_size,
+    inflated_at_most,
+    read_json,
+)
 
 LARGEST_BYTES = 4 << 30
 _CLASSES: dict[str, type] = {}
@@ -50,23 +57,28 @@ def pack(file: BinaryIO, header: dict[str, Any], content: Any, compress: bool = 
         info.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
         return info
 
+    text = json.dumps(encode(content))
+    # A large model that happened to pack very well would be refused as inflated.
+    compress &= sum(array.nbytes for array in arrays) < FREE_BYTES // 2
+    compress &= len(text) < FREE_JSON_VALUES
     with zipfile.ZipFile(file, "w") as bundle:
         bundle.writestr(entry("header.json"), json.dumps(header))
-        bundle.writestr(entry("content.json"), json.dumps(encode(content)))
+        bundle.writestr(entry("content.json"), text)
         for number, array in enumerate(arrays):
             with bundle.open(entry(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _opened(path: Path) -> zipfile.ZipFile:
-    bundle = zipfile.ZipFile(path)
-    check_unpacked_size(bundle, LARGEST_BYTES)
-    return bundle
+def _json(bundle: zipfile.ZipFile, name: str) -> Any:
+    member = bundle.getinfo(name)
+    with bundle.open(member) as file:
+        return read_json(file, member.file_size, member.compress_size)
 
 
 def read_header(path: Path) -> dict[str, Any]:
-    with _opened(path) as bundle:
-        return dict(json.loads(bundle.read("header.json")))
+    with zipfile.ZipFile(path) as bundle:
+        check_unpacked_size(bundle, math.inf)
+        return dict(_json(bundle, "header.json"))
 
 
 def unpack(path: Path) -> Any:
@@ -92,5 +104,6 @@ def unpack(path: Path) -> Any:
             return tuple(decode(value["tuple"]))
         return {decode(key): decode(one) for key, one in value["dict"]}
 
-    with _opened(path) as bundle:
-        return decode(json.loads(bundle.read("content.json")))
+    with zipfile.ZipFile(path) as bundle:
+        check_unpacked_size(bundle, inflated_at_most(path.stat().st_size, LARGEST_BYTES))
+        return decode(_json(bundle, "content.json"))

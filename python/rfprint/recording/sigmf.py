@@ -1,9 +1,16 @@
-"""SigMF recordings and archives, read and written."""
+"""SigMF recordings and archives, read and written.
 
+The `sigmf` package is not used: it cannot stream from a packed archive, and copies the samples that
+are mapped here, which takes over twice as long (`./run benchmark reading`).
+"""
+
+import itertools
 import json
+import math
 import os
 import tarfile
 import zipfile
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 from rfprint.errors import InputError
-from rfprint.files import replacing
+from rfprint.files import check_unpacked_size, read_json, reading, replacing
 from rfprint.recording.samples import (
     ByteSource,
     Capture,
@@ -23,7 +30,7 @@ from rfprint.recording.samples import (
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
-LARGEST_METADATA = 256 << 20
+MOST_MEMBERS, LARGEST_TAR_HEADER = 1000, 1 << 16  # one recording needs two, and a long name
 LABELS_VERSION = "1.0.0"
 
 
@@ -34,59 +41,73 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 def open_pair(path: Path) -> Recording:
-    meta_path = beside(path, META)
+    # Some tools add the metadata's ending to the samples' whole name.
+    doubled = path.with_name(path.name + META)
+    meta_path = doubled if doubled.is_file() else beside(path, META)
     if not meta_path.is_file():
         raise InputError(f"{path}: its metadata, {meta_path.name}, is missing")
-    with meta_path.open("rb") as file:
-        meta = _parse(str(meta_path), file)
-    dataset = meta["global"].get("core:dataset")
-    data_path = path.with_name(Path(str(dataset)).name) if dataset else beside(path, DATA)
+    with reading(meta_path, "SigMF metadata"), meta_path.open("rb") as file:
+        meta = _parse(file, size := meta_path.stat().st_size, size)
+    data_path = beside(meta_path, DATA)
+    if dataset := meta["global"].get("core:dataset"):
+        data_path = path.with_name(Path(str(dataset)).name)
+    elif not data_path.is_file() and meta_path.with_suffix("").is_file():
+        data_path = meta_path.with_suffix("")
     if not data_path.is_file():
         raise InputError(f"{path}: its samples, {data_path.name}, are missing")
     return _describe(str(path), meta, data_path.stat().st_size, Mapped(data_path))
 
 
+class _Member(tarfile.TarInfo):
+    @classmethod
+    def frombuf(cls, *arguments: Any) -> Any:
+        """`tarfile` would load a long name or an extended header whole, whatever its size."""
+        member = super().frombuf(*arguments)
+        if not member.isfile() and member.size > LARGEST_TAR_HEADER:
+            raise ValueError("a member's header is too long")
+        return member
+
+
 def open_archive(path: Path) -> Recording:
-    try:
+    members: Iterator[tuple[str, int, Any]]
+    with reading(path, "a SigMF archive"):
         if path.suffix.lower() == ".zip":
-            bundle = zipfile.ZipFile(path)
-            sizes = {member.filename: member.file_size for member in bundle.infolist()}
+            check_unpacked_size(bundle := zipfile.ZipFile(path), math.inf)
+            members = ((one.filename, one.file_size, one) for one in bundle.infolist())
             extract: Any = bundle.open
         else:
-            archive = tarfile.open(path)  # noqa: SIM115 (the recording reads from it later)
-            sizes = {member.name: member.size for member in archive if member.isfile()}
+            archive = tarfile.open(path, tarinfo=_Member)  # noqa: SIM115 (it is read from later)
+            members = ((one.name, one.size, one) for one in archive if one.isfile())
             extract = archive.extractfile
-        # macOS adds a shadow of each file, whose name starts with a dot.
-        metas = [name for name in sizes if name.endswith(META) and Path(name).name[0] != "."]
-        data = metas[0][: -len(META)] + DATA if len(metas) == 1 else ""
-        if data not in sizes:
-            raise InputError(
-                f"{path} must hold one SigMF recording; it has {len(metas)} {META} files"
-            )
-        meta, stream = _parse(str(path), extract(metas[0])), extract(data)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-        raise InputError(f"{path} is not a whole SigMF archive: {error}") from error
+        metas: list[tuple[str, dict[str, Any]]] = []
+        datasets, counted = {}, itertools.count(1)
+        for name, size, member in members:
+            # macOS adds a shadow of each file, whose name starts with a dot.
+            if name.endswith(META) and Path(name).name[0] != ".":
+                if metas:
+                    raise ValueError("it holds more than one recording")
+                packed = getattr(member, "compress_size", path.stat().st_size)
+                metas.append((name[: -len(META)], _parse(extract(member), size, packed)))
+            datasets[name.removesuffix(DATA)] = size, member
+            if next(counted) > MOST_MEMBERS:
+                raise ValueError(f"it has over {MOST_MEMBERS} members")
+        if not metas or metas[0][0] not in datasets:
+            raise ValueError(f"it must hold a {META} file and its {DATA}")
+        size, member = datasets[metas[0][0]]
+        stream = extract(member)
 
     def source(offset: int, count: int) -> bytes:
-        try:
+        with reading(path, "a SigMF archive"):
             stream.seek(offset)
             return stream.read(count)
-        except Exception as error:  # each decompressor has its own kinds
-            raise InputError(f"{path} is damaged: {error}") from error
 
-    return _describe(str(path), meta, sizes[data], source)
+    return _describe(str(path), metas[0][1], size, source)
 
 
-def _parse(name: str, file: IO[bytes]) -> dict[str, Any]:
-    text = file.read(LARGEST_METADATA + 1)
-    if len(text) > LARGEST_METADATA:
-        raise InputError(f"{name}: the metadata is over {LARGEST_METADATA >> 20} MB")
-    try:
-        meta = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name}: the metadata is not valid JSON: {error}") from error
+def _parse(file: IO[bytes], size: int, packed_bytes: int) -> dict[str, Any]:
+    meta = read_json(file, size, packed_bytes)
     if not isinstance(meta, dict) or not isinstance(meta.get("global"), dict):
-        raise InputError(f'{name}: the metadata has no "global" object')
+        raise ValueError('it has no "global" object')
     return meta
 
 
@@ -108,6 +129,8 @@ def _describe(name: str, meta: dict[str, Any], size: int, source: ByteSource) ->
     entries = meta.get("captures") or [{}]
     if not isinstance(entries, list):
         raise InputError(f"{name}: captures must be a list")
+    if len(entries) > max(size, 1):
+        raise InputError(f"{name} has more captures than samples")
     entries = sorted(entries, key=lambda entry: number(entry, "core:sample_start"))
     skipped = np.cumsum([int(number(entry, "core:header_bytes")) for entry in entries]).tolist()
     total = whole_samples(
