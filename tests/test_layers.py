@@ -7,7 +7,16 @@ import sys
 from conftest import ROOT
 
 PLAIN = {"errors", "files", "verdict", "regions", "sockets", "_core"}
-PLAIN |= {"packing", "models", "learning", "labelled", "workers", "database", "calibration"}
+PLAIN |= {
+    "packing",
+    "models",
+    "learning",
+    "labelled",
+    "workers",
+    "database",
+    "calibration",
+    "table",
+}
 JOBS = {"tags", "transient", "locate", "wifi"}
 MAY_IMPORT = {
     "recording": PLAIN,

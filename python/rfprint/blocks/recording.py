@@ -6,7 +6,6 @@ import numpy as np
 import pmt
 from gnuradio import gr
 
-from rfprint.errors import InputError
 from rfprint.recording import open_recording
 from rfprint.recording.sigmf import SigmfWriter
 
@@ -14,12 +13,18 @@ from rfprint.recording.sigmf import SigmfWriter
 class recording_source(gr.sync_block):
     """Plays any recording that the commands can read, once."""
 
-    def __init__(self, path: str, sample_rate: float, format: str | None = None) -> None:
-        self._recording = open_recording(path, sample_rate, format or None)
-        if self._recording.sample_rate != sample_rate:
-            raise InputError(
-                f"{path} has {self._recording.sample_rate:g} samples a second, not {sample_rate:g}"
-            )
+    def __init__(
+        self,
+        path: str,
+        sample_rate: float,
+        format: str | None = None,
+        channel: int | None = None,
+        channels: int | None = None,
+        columns: str | None = None,
+    ) -> None:
+        self._recording = open_recording(
+            path, sample_rate, format or None, channel, channels or None, columns or None
+        )
         gr.sync_block.__init__(self, "recording_source", None, [np.complex64])
         self.set_min_output_buffer(0, 1 << 19)  # each call has to win Python's lock
         self._chunks, self._rest = self._tagged_chunks(), np.empty(0, np.complex64)

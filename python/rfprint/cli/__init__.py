@@ -71,6 +71,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GR_CONF_LOG_LOG_LEVEL", "warn")
     logging.basicConfig(format="rfprint: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.stderr is None:  # or `print` would send the messages to standard output
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        print("rfprint: standard output is closed; send it to /dev/null instead", file=sys.stderr)
+        return 2
     try:
         module, arguments = _parse(sys.argv[1:] if argv is None else argv)
         status = module.run(arguments)
@@ -81,6 +86,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except (InputError, OSError) as error:
         print(f"rfprint: {error}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:  # or Python would try again as it exits, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
     except PositionerError as error:
         print(f"rfprint: the positioner failed: {error}", file=sys.stderr)

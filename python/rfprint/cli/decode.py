@@ -38,7 +38,7 @@ def _row(event: Record) -> Record:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = options.recordings(arguments)
-    parts = batch.pieces(paths, options.opener(arguments), batch.DECODED_S)
+    parts = batch.pieces(paths, options.opener(arguments, verbosity=2), batch.DECODED_S)
     total, are_named = (
         sum(len(piece.samples) for piece in parts),
         len(paths) > 1 or paths != arguments.recordings,

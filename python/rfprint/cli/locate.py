@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from rfprint.cli import carpark, evaluation, options
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Table, printable, say
 from rfprint.errors import InputError
 from rfprint.locate import METHODS, LocationModel, Patterns, read_patterns, read_places, train
+from rfprint.locate.paper import Points
+from rfprint.locate.patterns import folded
 
+_OF_TABLES = ("_column", "not_heard", "places", "receivers")
 _TABLES = "CSV, TSV, xlsx or JSON lines; or a folder of them, one for each location"
 
 
@@ -26,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command.add_argument("model")
     command.add_argument("tables", nargs="+", metavar="table", help=_TABLES)
     _add_window(command, 1)
-    command.add_argument("--location-column", metavar="COLUMN", help="of the true location, if any")
+    _add_table_options(command)
     options.add_json(command)
 
     command = add("evaluate", "compare the methods, split by time", _evaluate)
@@ -45,7 +48,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command = add(
         "reads", "decode one recording for each antenna into a log, as JSON lines", _reads
     )
-    command.add_argument("recordings", nargs="+", metavar="recording", help="antennas 1, 2, 3...")
+    command.add_argument(
+        "recordings", nargs="+", metavar="recording", help="antennas 1, 2, 3...; or a folder"
+    )
     command.add_argument("--location", help="where the tags were, for training")
     options.add_json(command)
     options.add_sample_options(command)
@@ -64,16 +69,24 @@ def _add_window(parser: argparse.ArgumentParser, default: int) -> None:
 
 
 def _add_table_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--location-column", metavar="COLUMN", help="its heading, or its number from 1"
-    )
+    group = parser.add_argument_group("columns, by heading or by number from 1")
+    group.add_argument("--location-column", metavar="COLUMN")
+    for role, text in (
+        ("receiver", "of a log; give it twice for a reader and its antenna"),
+        ("rss", "of a log; or once for each receiver's column"),
+        ("tag", "what tells one tag from another"),
+        ("ignore", "one to leave out; may be repeated"),
+    ):
+        group.add_argument(
+            f"--{role}-column", action="append", default=[], metavar="COLUMN", help=text
+        )
     parser.add_argument(
         "--not-heard",
         type=float,
         action="append",
         default=[],
         metavar="VALUE",
-        help="a number that means so, besides blanks, -200, 0 and 100",
+        help="a number that means so, besides blanks, -200, -128, 0 and 100",
     )
     parser.add_argument("--places", metavar="TABLE", help="each location's name, x and y")
     parser.add_argument(
@@ -81,16 +94,36 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _labelled(arguments: argparse.Namespace) -> Patterns:
-    patterns = read_patterns(arguments.tables, True, arguments.location_column)
-    patterns.places |= read_places(arguments.places) if arguments.places else {}
+def _read(arguments: argparse.Namespace, labelled: bool) -> Patterns:
+    roles = ("receiver", "rss", "tag", "ignore")
+    columns = {role: getattr(arguments, f"{role}_column") for role in roles}
+    patterns = read_patterns(
+        arguments.tables,
+        labelled,
+        arguments.location_column,
+        columns,
+        lambda line: say(printable(f"rfprint: {line}")),
+    )
+    if arguments.places:
+        given = {folded(name): at for name, at in read_places(arguments.places).items()}
+        names = set(patterns.location.tolist()) if labelled else ()  # type: ignore[union-attr]
+        matched = {name: given[folded(name)] for name in names if folded(name) in given}
+        if labelled and not matched:
+            raise InputError(f"{arguments.places} names none of the locations")
+        patterns.places |= matched or given
     return patterns
+
+
+def _receivers(arguments: argparse.Namespace, method: str = "lateration") -> Points | None:
+    if arguments.receivers and method != "lateration":
+        raise InputError(f"--receivers is for lateration, and the method is {method}")
+    return read_places(arguments.receivers) if arguments.receivers else None
 
 
 def _train(arguments: argparse.Namespace) -> int:
     LocationModel.check_writable(arguments.model)
-    receivers = read_places(arguments.receivers) if arguments.receivers else None
-    model = train(_labelled(arguments), arguments.method, arguments.not_heard, receivers)
+    receivers = _receivers(arguments, arguments.method)
+    model = train(_read(arguments, True), arguments.method, arguments.not_heard, receivers)
     model.save(arguments.model)
     summary = {
         "rows": len(model.training),
@@ -104,9 +137,25 @@ def _train(arguments: argparse.Namespace) -> int:
 
 def _predict(arguments: argparse.Namespace) -> int:
     model = LocationModel.load(arguments.model)
-    patterns = read_patterns(arguments.tables, location_column=arguments.location_column)
+    if receivers := _receivers(arguments, getattr(model.method, "method", "default")):
+        model = train(model.training, "lateration", model.scale.sentinels, receivers)
+    patterns = _read(arguments, False)
+    model.scale.sentinels += arguments.not_heard
+    if (
+        patterns.named
+        and model.training.named
+        and (unknown := patterns.unknown_to(model.receivers))
+    ):
+        say(
+            printable(
+                f"rfprint: unused, as the model has no such receiver: {', '.join(unknown[:10])}"
+            )
+        )
+    if arguments.places:
+        own = set(map(folded, patterns.places))
+        model.training.places = {k: at for k, at in model.places.items() if folded(k) not in own}
     columns = {"line": 7, "location": 12, "confidence": 10}
-    columns |= {"x": 7, "y": 7, "error": 7} if model.places else {}
+    columns |= {"x": 7, "y": 7, "error": 7} if model.places or patterns.places else {}
     columns |= {key: 24 for key in ("tag", "file") if getattr(patterns, key) is not None}
     Table(arguments.json, **columns).add_many(model.records(patterns, arguments.window))
     return 0
@@ -116,12 +165,17 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     from rfprint.sim.carpark import RECEIVERS, Site
     from rfprint.study.locations import Settings, evaluate
 
-    receivers = read_places(arguments.receivers) if arguments.receivers else None
+    receivers = _receivers(arguments)
     if simulated := not arguments.tables:
+        given = [
+            key for key, value in vars(arguments).items() if value and key.endswith(_OF_TABLES)
+        ]
+        if given:
+            raise InputError(f"--{given[0].replace('_', '-')} needs a table; none is named")
         patterns, receivers = Site(arguments.seed).survey(), dict(RECEIVERS)
         origin = f"a car park of 8 slots, seed {arguments.seed}"
     else:
-        patterns = _labelled(arguments)
+        patterns = _read(arguments, True)
         origin = ", ".join(Path(table).resolve().name for table in arguments.tables[:3])
     settings = Settings(
         arguments.split, arguments.window, tuple(arguments.not_heard), receivers, arguments.quick
@@ -142,7 +196,9 @@ def _reads(arguments: argparse.Namespace) -> int:
         if not decoding.epcs:
             say(f"{decoding.recording.name}: no EPC was read ({decoding.why_no_epc()})")
 
-    decodings = [Decoding(options.opener(arguments)(path)) for path in arguments.recordings]
+    decodings = [
+        Decoding(options.opener(arguments)(path)) for path in options.recordings(arguments)
+    ]
     streams = [reads(antenna, decoding) for antenna, decoding in enumerate(decodings, 1)]
     # Antennas that hear one reply time it a little differently, and must still come in turn.
     Table(True).add_all(heapq.merge(*streams, key=lambda read: round(read["time_s"], 3)))

@@ -5,13 +5,15 @@ import logging
 import math
 import os
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rfprint.cli.output import sentence
+from rfprint.cli.output import printable, say, sentence
 from rfprint.errors import InputError
 from rfprint.labelled import visible_files
-from rfprint.recording import RAW_FORMATS, Opener, is_recording
+from rfprint.recording import RAW_FORMATS, Opener, recordings_among
+from rfprint.recording.samples import Options
 
 if TYPE_CHECKING:
     from rfprint.workers import Workers
@@ -63,8 +65,14 @@ def add_sample_options(parser: argparse.ArgumentParser) -> None:
         choices=RAW_FORMATS,
         help="of a raw file (default: by extension)",
     )
+    group.add_argument("--channel", type=int, help="of a recording with several (default 0)")
     group.add_argument(
-        "--channel", type=int, default=0, help="of a recording with several (default 0)"
+        "--channels", type=ranged(int, 1, 64), metavar="N", help="how many are interleaved"
+    )
+    group.add_argument(
+        "--columns",
+        metavar="ROLES",
+        help="of a text file or an array, such as time,i,q; each is time, i, q, signal or -",
     )
 
 
@@ -73,22 +81,29 @@ def add_recordings(parser: argparse.ArgumentParser) -> None:
         "recordings",
         nargs="+",
         metavar="recording",
-        help="SigMF, raw samples, .mat, .npy or .wav; or a folder of them",
+        help="SigMF, raw samples, .mat, .npy, .wav or .csv; or a folder of them",
     )
 
 
 def recordings(arguments: argparse.Namespace) -> list[str]:
+    """The names given, with each folder replaced by the recordings in it."""
     names = []
     for name in arguments.recordings:
-        inside = list(filter(is_recording, visible_files(Path(name))))
+        files = visible_files(Path(name))
+        inside = recordings_among(files, getattr(arguments, "format", None))
         if Path(name).is_dir() and not inside:
             raise InputError(f"{name} is a folder with no recordings in it")
+        stems = {path.parent / path.name.split(".")[0] for path in inside}
+        if others := [path for path in files if path.parent / path.name.split(".")[0] not in stems]:
+            more = f" and {len(others) - 1} other files" * (len(others) > 1)
+            say(f"rfprint: passed over {printable(str(others[0]))}{more}; name one to read it")
         names += list(map(str, inside)) or [name]
     return names
 
 
-def opener(arguments: argparse.Namespace) -> Opener:
-    return Opener(arguments.rate, arguments.format, arguments.channel)
+def opener(arguments: argparse.Namespace, verbosity: int = 1) -> Opener:
+    given = (getattr(arguments, field.name, None) for field in fields(Options))
+    return Opener(*given, verbosity=verbosity)  # type: ignore[misc, arg-type]
 
 
 def actions(

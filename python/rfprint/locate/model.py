@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from math import dist
 from typing import Any, ClassVar
 
@@ -12,12 +13,13 @@ from rfprint.labelled import natural_order
 from rfprint.learning import Split, calibration, folds, softmax
 from rfprint.locate.default import Committee
 from rfprint.locate.paper import Classic, Points
-from rfprint.locate.patterns import Patterns
+from rfprint.locate.patterns import Patterns, folded
 from rfprint.models import Model
 from rfprint.packing import packable
 
 METHODS = ("default", "paper", "nearest", "logistic", "lateration")
 WINDOWS = (1, 2, 3, 5, 10, 20)  # at which the confidence is calibrated
+BYTE_ENDS = (-128.0, -127.0)
 MOST_LOCATIONS, MOST_SCORES = 5000, 50_000_000
 
 
@@ -37,6 +39,9 @@ class Scale:
         columns = ((rss > -150) & (rss < 0)).any(axis=0)
         others = np.setdiff1d(rss[:, columns][np.isfinite(rss[:, columns])], usual)
         if len(usual) and len(usual) >= len(others):  # dBm, in which -200, 0 and 100 are not levels
+            # The ends of a signed byte are levels only where those beside them occur too.
+            if not ((np.abs(usual + 127.5) < 6) & ~np.isin(usual, BYTE_ENDS)).any():
+                sentinels = [*sentinels, *BYTE_ENDS]
             return cls(-150, 0 if usual.max() < -10 else 50, sentinels)
         return cls(-1e9, 1e9, sentinels)
 
@@ -91,6 +96,17 @@ class LocationModel(Model):
     def _prepared(self, patterns: Patterns) -> Patterns:
         return self.scale.applied(patterns.heard_by(self.receivers, self.training.named))
 
+    def _check_signs(self, rss: np.ndarray) -> None:
+        sign = np.sign(np.nanmedian(self.training.rss[:: 1 + len(self.training) // 1000]))
+        if (sign * rss > 0).any() or (sign * self.training.rss < 0).any():
+            return
+        if ((sign * rss < 0) & ~np.isin(rss, [100, 127, -200, *self.scale.sentinels])).any():
+            raise InputError(
+                "the strengths are positive, unlike the model's: their minus signs are missing"
+                if sign < 0
+                else "the strengths are negative, but the model was trained without minus signs"
+            )
+
     def _scores(self, patterns: Patterns) -> np.ndarray:
         step = 2048 if len(self.locations) <= 8 else 512  # so that the work stays in the cache
         return np.concatenate(
@@ -113,6 +129,7 @@ class LocationModel(Model):
     ) -> Fix:
         """With a `window`, each row is pooled with those before it of the same tag and file, or of
         the same number in `streams`."""
+        self._check_signs(patterns.heard_by(self.receivers, self.training.named).rss)
         patterns = self._prepared(patterns)
         if streams is None:
             streams = np.zeros(len(patterns), int)
@@ -142,13 +159,14 @@ class LocationModel(Model):
         columns |= {key: getattr(patterns, key) for key in ("tag", "file", "line")}
         keys = [key for key, column in columns.items() if column is not None]
         truths = [None] * len(patterns) if patterns.location is None else patterns.location.tolist()
-        places = patterns.places | self.places
+        places = {folded(name): at for name, at in (patterns.places | self.places).items()}
+        place_of = cache(lambda name: name and places.get(folded(name)))
         for truth, *values in zip(truths, *(columns[key].tolist() for key in keys)):
             record = dict(zip(keys, values))
-            if point := places.get(record["location"]):
+            if point := place_of(record["location"]):
                 record["x"], record["y"] = point
-                if truth in places:
-                    record["error"] = round(dist(point, places[truth]), 4)
+                if true_point := place_of(truth):
+                    record["error"] = round(dist(point, true_point), 4)
             yield record
 
     def with_more(self, patterns: Patterns) -> "LocationModel":

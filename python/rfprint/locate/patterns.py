@@ -1,8 +1,10 @@
 """A pattern is what every receiver heard of one tag at one time."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -14,8 +16,14 @@ PER_RECEIVER = ("rss", "channel", "phase")
 PER_PATTERN = ("location", "tag", "time", "file", "line")
 
 
+def folded(name: str) -> str:
+    """Equal for names that differ only in letter case, spacing or Unicode form."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
 def plain_name(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
+    """Its letters and digits, and the marks that keep 10.0.1.11 apart from 10.0.11.1."""
+    return re.sub(r"(?<!\d)[./]|[./](?!\d)|[^\w./]|_", "", folded(name))
 
 
 @packable
@@ -35,6 +43,7 @@ class Patterns:
     places: dict[str, tuple[float, ...]] = field(default_factory=dict)
     named: bool = True  # whether the receivers have names, or only an order
     is_log: bool = False  # then a receiver that is not listed heard nothing
+    reader: str | None = None  # of a log with only one, whose receivers are then named by antenna
 
     def __post_init__(self) -> None:
         self.rss = np.asarray(self.rss, float)
@@ -75,6 +84,7 @@ class Patterns:
                 )
             return replace(self, receivers=list(receivers))
         own = {plain_name(name): k for k, name in enumerate(self.receivers)}
+        own |= {plain_name(f"{self.reader}/{name}"): k for k, name in enumerate(self.receivers)}
         columns = [own.get(plain_name(name), -1) for name in receivers]
         missing = [name for name, column in zip(receivers, columns) if column < 0]
         if len(missing) == len(receivers) or (missing and not self.is_log):
@@ -83,6 +93,15 @@ class Patterns:
                 f"{', '.join(self.receivers[:10])}"
             )
         return self.with_columns(columns, receivers)
+
+    def unknown_to(self, receivers: Sequence[str]) -> list[str]:
+        """Its receivers that are not among those."""
+        known = set(map(plain_name, receivers))
+        return [
+            name
+            for name in self.receivers
+            if not known & {plain_name(name), plain_name(f"{self.reader}/{name}")}
+        ]
 
     @classmethod
     def joined(cls, parts: Sequence["Patterns"]) -> "Patterns":

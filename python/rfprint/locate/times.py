@@ -5,8 +5,8 @@ from datetime import datetime, timezone
 import numpy as np
 from dateutil.parser import parse
 
-from rfprint.locate.grid import number_in
 from rfprint.locate.patterns import Patterns
+from rfprint.table import number_in
 
 
 def _seconds(text: str) -> float:

@@ -1,145 +1,152 @@
-"""Samples saved by NumPy, MATLAB and audio tools, and as text."""
+"""Samples saved by NumPy and MATLAB."""
 
-import re
-import warnings
+import struct
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rfprint.errors import InputError
-from rfprint.files import check_unpacked_size
-from rfprint.recording.samples import Capture, Mapped, Recording, SampleType, whole_samples
+from rfprint.files import FREE_BYTES, check_unpacked_size, reading
+from rfprint.recording.columns import Series, from_columns, stated_rate
+from rfprint.recording.samples import (
+    LARGEST_LOADED_BYTES,
+    Mapped,
+    Options,
+    Recording,
+    check_loaded_size,
+)
 
-LARGEST_LOADED_BYTES = 2 << 30  # for the formats that cannot be read in pieces
 TEXT_EXTENSIONS = ("txt", "csv", "tsv")
-RATE_NAMES = {"fs", "rate", "samp_rate", "sample_rate", "samplerate", "sampling_rate"}
+FEWEST_SAMPLES = 17  # a smaller array is a setting
+MOST_CHANNELS = 64
 
 
 def named_arrays(path: Path) -> dict[str, np.ndarray]:
     """Those in an .npz file, or the one in an .npy file."""
-    try:
+    with reading(path, "a NumPy array of numbers"):
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return {path.stem: loaded}
         with loaded:
             check_unpacked_size(loaded.zip, LARGEST_LOADED_BYTES)
             return {name: np.asarray(loaded[name]) for name in loaded}
-    except PermissionError:
-        raise
-    except Exception as error:  # NumPy, zipfile and zlib each have their own kinds
-        raise InputError(f"{path} is not a whole NumPy array of numbers: {error}") from error
 
 
-def open_npy(path: Path) -> Recording:
-    arrays = named_arrays(path)
-    if len(arrays) == 1:
-        return _from_array(path, arrays.popitem()[1], 0)
-    return _only_signal(path, arrays)
+def open_npy(path: Path, options: Options) -> Recording:
+    return _from_variables(path, named_arrays(path), options)
 
 
-def open_text(path: Path) -> Recording:
-    """A sample on each line, or I and Q, below any title or header."""
-    _check_size(path)
-    text = path.read_text(encoding="utf-8-sig", errors="replace").replace('"', "")
-    text = text.replace("\N{MINUS SIGN}", "-")
-    first = re.search(r"^[ \t]*[-+]?\.?\d[-+\d.eE,; \t]*$", text, re.M)
-    if not first:
-        raise InputError(f"{path} has no line that holds only numbers")
-    body = text[first.start() :]
-    has_zero_comma = "," in body and "." not in body and re.search(r"(^|\s)-?0,\d\d", body)
-    if ";" in body or "\t" in body or has_zero_comma:
-        body = body.replace(",", ".")
-    try:
-        array = np.loadtxt(re.sub("[,;]", " ", body).splitlines(), ndmin=2)
-    except ValueError as error:
-        raise InputError(f"{path} must hold a sample, or I and Q, on each line: {error}") from error
-    if array.shape[1] == 2 and (np.diff(array[:, 0]) > 0).all():  # an oscilloscope's time column
-        return _from_array(path, array[:, 1], (len(array) - 1) / np.ptp(array[:, 0]))
-    if re.search(r"(?im)^\W*(q|imag\w*)\W+(i|real)\W*\Z", text[: first.start()]):
-        array = array[:, ::-1]
-    return _from_array(path, array, 0)
+class _Stored:
+    """A MATLAB 7.3 array, read a stretch at a time."""
+
+    def __init__(self, path: Path, dataset: Any) -> None:
+        self._path, self._dataset, self.size = path, dataset, dataset.size
+        self._axis = int(np.argmax(dataset.shape))
+        self.dtype = self._converted(np.empty(0, dataset.dtype)).dtype
+        length = dataset.shape[self._axis]
+        self.shape = (length, self.size // max(length, 1))
+
+    def _converted(self, values: np.ndarray) -> np.ndarray:
+        return values["real"] + 1j * values["imag"] if values.dtype.names else values
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with reading(self._path, "a MATLAB file"):
+            values = self._dataset[(slice(None),) * self._axis + (rows,)]
+        return np.moveaxis(self._converted(values), self._axis, 0).reshape(-1, self.shape[1])
 
 
-def open_wav(path: Path) -> Recording:
-    from scipy.io import wavfile
+def _hdf5_variables(path: Path) -> dict[str, Any]:
+    import h5py
 
+    variables: dict[str, Any] = {}
+
+    def take(name: str, one: Any) -> None:  # links, which may lead to other files, are not visited
+        if not isinstance(one, h5py.Dataset) or name[0] == "#" or not one.shape:
+            return
+        if one.external or one.is_virtual:
+            raise ValueError(f"{name} is kept in another file")
+        if np.prod(one.chunks or 1, dtype=float) * one.dtype.itemsize > FREE_BYTES:
+            raise ValueError(f"{name} is packed in pieces of over {FREE_BYTES >> 20} MB")
+        if one.attrs.get("MATLAB_class") not in (b"char", b"logical"):
+            variables[name] = _Stored(path, one)
+
+    h5py.File(path, "r", locking=False).visititems(take)
+    return variables
+
+
+def _unpacked_sizes(path: Path) -> Iterator[int]:
+    """Of each variable. SciPy tells their shapes, but not if they are complex or hold others."""
     with path.open("rb") as file:
-        header = file.read(4096)
-    at = header.find(b"fmt ")
-    # SciPy cannot map samples of three bytes, or a file shorter than its header says.
-    mappable = (
-        header[at + 22 : at + 24] != b"\x18\0" and path.stat().st_size > LARGEST_LOADED_BYTES >> 6
-    )
-    if not mappable:
-        _check_size(path)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about chunks that hold no samples
-            rate, array = wavfile.read(path, mmap=mappable)
-    except Exception as error:  # SciPy raises many kinds on damaged files
-        raise InputError(f"{path} is not a whole WAV file: {error}") from error
-    return _from_array(path, array, rate)
+        tag = struct.Struct("<II" if file.read(128).endswith(b"IM") else ">II")
+        while len(start := file.read(tag.size)) == tag.size:
+            (kind, size), at = tag.unpack(start), file.tell()
+            if kind == 15:  # miCOMPRESSED
+                start = zlib.decompressobj().decompress(file.read(min(size, 4096)), tag.size)
+            yield tag.unpack(start)[1]
+            file.seek(at + size)
 
 
-def open_mat(path: Path) -> Recording:
-    from scipy.io import loadmat
-
-    _check_size(path)
-    try:
-        variables = loadmat(path)
-    except NotImplementedError as error:
-        raise InputError(f"{path} is a MATLAB 7.3 file; save it again with -v7") from error
-    except Exception as error:  # SciPy raises many kinds on damaged files
-        raise InputError(f"{path} is not a whole MATLAB file: {error}") from error
-    return _only_signal(path, variables)
+def _flattened(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in variables.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}/")
+        elif isinstance(value, np.ndarray | int | float):
+            yield prefix + name, np.asarray(value)
 
 
-def _only_signal(path: Path, variables: dict[str, np.ndarray]) -> Recording:
-    numeric = {
-        name: value
-        for name, value in variables.items()
-        if isinstance(value, np.ndarray) and value.dtype.kind in "iufc"
-    }
-    rates = [
-        abs(v.item()) for name, v in numeric.items() if name.lower() in RATE_NAMES and v.size == 1
-    ]
-    signals = {name: value for name, value in numeric.items() if value.size > 16}
-    if sorted(name.lower() for name in signals) == ["i", "q"]:
-        parts = [signals[name].ravel() for name in sorted(signals, key=str.lower)]
-        signals = {"iq": np.column_stack(parts)} if len(parts[0]) == len(parts[1]) else signals
-    if len(signals) != 1:
-        raise InputError(
-            f"{path} must hold one array of samples; it has {', '.join(signals) or 'none'}"
+def open_mat(path: Path, options: Options) -> Recording:
+    from scipy.io import loadmat, matlab
+
+    with reading(path, "a MATLAB file"):
+        version = matlab.matfile_version(path)[0]
+        if version == 2:
+            return _from_variables(path, _hdf5_variables(path), options)
+        check_loaded_size(path, sum(_unpacked_sizes(path)) if version else path.stat().st_size)
+        variables = dict(_flattened(loadmat(path, simplify_cells=True)))
+    return _from_variables(path, variables, options)
+
+
+def _from_variables(path: Path, variables: dict[str, Any], options: Options) -> Recording:
+    numeric = {name: one for name, one in variables.items() if one.dtype.kind in "iufc"}
+    scalars = {name: one for name, one in numeric.items() if one.size == 1}
+    rate = stated_rate(
+        "\n".join(
+            f"{name.split('/')[-1]}={abs(np.ravel(one[:] if one.shape else one)[0])};"
+            for name, one in scalars.items()
         )
-    return _from_array(path, signals.popitem()[1], rates[0] if rates else 0)
+    )
+    signals = {name: one for name, one in numeric.items() if one.size >= FEWEST_SAMPLES}
+    if len(signals or variables) == 1 and numeric:
+        return _from_array(path, next(iter((signals or numeric).values())), rate, options)
+    if len({(one.size, max(one.shape)) for one in signals.values()}) != 1 or any(
+        one.size != max(one.shape) for one in signals.values()
+    ):
+        raise InputError(
+            f"{path} must hold one array of samples, or several vectors of one length; it has "
+            f"{', '.join(list(signals)[:8]) or 'none'}"
+        )
+    check_loaded_size(path, sum(one.size * one.dtype.itemsize for one in signals.values()))
+    columns = [Series(name.split("/")[-1], one[:].ravel()) for name, one in sorted(signals.items())]
+    return from_columns(path, columns, rate, options, is_table=False)
 
 
-def _check_size(path: Path) -> None:
-    if path.stat().st_size > LARGEST_LOADED_BYTES:
-        raise InputError(f"{path} is over 2 GB, which this format must fit in; convert it to SigMF")
-
-
-def _from_array(path: Path, array: np.ndarray, rate: float) -> Recording:
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in "iufc":
-        raise InputError(f"{path} does not hold an array of numbers")
+def _from_array(path: Path, array: Any, rate: float, options: Options) -> Recording:
     offset = getattr(array, "offset", None)
-    array = np.atleast_1d(array.squeeze())
-    if array.ndim == 2 and array.shape[0] == 2:
-        array = array.T
-    pairs = array.shape[1:] == (2,) and array.dtype.kind != "c"
-    if array.ndim != 1 and not pairs:
-        raise InputError(
-            f"{path} holds an array of shape {array.shape}; one signal, or I and Q, is needed"
-        )
-    kind = SampleType(array.real.dtype, pairs or array.dtype.kind == "c")
-    captures = [Capture(0, whole_samples(str(path), array.nbytes, kind))]
+    if isinstance(array, np.ndarray):
+        array = np.atleast_1d(array.squeeze())
+        array = array.T if array.ndim == 2 and 0 < len(array) < array.shape[1] else array
+    width = array.shape[1] if array.shape[1:] else 1
+    if len(array.shape) > 2 or width > MOST_CHANNELS:
+        raise InputError(f"{path} holds an array of shape {array.shape}, and not one signal")
+    if options.columns or (width > 1 and Series("", array[:4096][:, 0]).is_ramp):
+        check_loaded_size(path, array.size * array.dtype.itemsize)
+        columns = [Series("", one) for one in array[:].reshape(-1, width).T]
+        return from_columns(path, columns, rate, options)
+    channels = width if array.dtype.kind == "c" else options.channels_among(path, width)
+    recording = Recording.from_parts(str(path), array, rate, channels)
     if offset is not None and array.flags.c_contiguous:
-        return Recording(str(path), rate, kind, captures, Mapped(path, offset))
-    size = kind.frame_bytes
-    return Recording(
-        str(path),
-        rate,
-        kind,
-        captures,
-        lambda at, count: np.ascontiguousarray(array[at // size : (at + count) // size]).data,
-    )
+        recording.source = Mapped(path, offset)
+    return options.with_channel(recording)

@@ -1,26 +1,50 @@
-"""Choosing a reader by a file's name."""
+"""Choosing a reader by a file's name, and taking what the name itself tells."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rfprint.errors import InputError
-from rfprint.recording import arrays, sigmf
-from rfprint.recording.samples import Capture, Mapped, Recording, SampleType, whole_samples
+import numpy as np
 
-RAW_FORMATS = {"cf32": "cf32_le", "ci16": "ci16_le", "ci8": "ci8", "cu8": "cu8", "f32": "rf32_le"}
+from rfprint.errors import InputError
+from rfprint.recording import arrays, columns, headed, sigmf
+from rfprint.recording.samples import (
+    Capture,
+    Mapped,
+    Options,
+    Recording,
+    SampleType,
+    log,
+    whole_samples,
+)
+
+RAW_FORMATS = {"cf32": "cf32_le", "cf64": "cf64_le", "ci16": "ci16_le", "ci8": "ci8", "cu8": "cu8"}
+RAW_FORMATS |= {"f32": "rf32_le"}
 _EXTENSIONS = {name: name for name in RAW_FORMATS} | {
-    "cfile": "cf32",
-    "fc32": "cf32",
-    "c64": "cf32",
-    "sc16": "ci16",
-    "cs16": "ci16",
-    "cs8": "ci8",
-    "sc8": "ci8",
+    extension: format
+    for format, extensions in {
+        "cf32": "cfile fc32 c64 complex",
+        "cf64": "fc64",
+        "ci16": "sc16 cs16 c16 complex32s",
+        "ci8": "sc8 cs8 c8 complex16s",
+        "cu8": "complex16u",
+    }.items()
+    for extension in extensions.split()
 }
-_CONTAINERS = {"npy": arrays.open_npy, "wav": arrays.open_wav, "mat": arrays.open_mat}
+_CONTAINERS = {"npy": arrays.open_npy, "wav": headed.open_wav, "mat": arrays.open_mat}
 # A folder's text files and archives are more often notes than samples.
-_NAMED_ONLY = {"npz": arrays.open_npy} | dict.fromkeys(arrays.TEXT_EXTENSIONS, arrays.open_text)
+_NAMED_ONLY = {"npz": arrays.open_npy} | dict.fromkeys(arrays.TEXT_EXTENSIONS, columns.open_text)
+_GQRX = r"gqrx_\d{8}_\d{6}_(?P<frequency>\d+)_(?P<rate>\d+)_fc\.raw$"  # always cf32
+_AMOUNT = r"\d+(?:[._]\d+)?[kMG]?"
+_NAMES = (
+    _GQRX,
+    rf"-(?P<frequency>{_AMOUNT})Hz-(?P<rate>{_AMOUNT})Sps",  # Universal Radio Hacker
+    r"_(?P<frequency>[\d.]+M)_(?P<rate>[\d.]+k)\.c[usf]\d+$",  # rtl_433
+    r"_(?P<frequency>\d+[kM]?)Hz(?:_.*)?\.(?i:wav)$",  # SDR#, SDR++ and HDSDR
+)
+_PORTAPACK = (r"sample_rate=(?P<rate>\d+)", r"center_frequency=(?P<frequency>\d+)")
 LOWEST_RATE, HIGHEST_RATE = 1e3, 100e9
+_said: set[tuple[object, ...]] = set()  # so that a thousand files of one kind get one line
 
 
 def is_recording(path: Path) -> bool:
@@ -28,30 +52,40 @@ def is_recording(path: Path) -> bool:
     name = path.name.lower()
     known = (
         name.endswith((sigmf.META, *sigmf.ARCHIVES))
-        or path.suffix[1:].lower() in _EXTENSIONS | _CONTAINERS
+        or (path.suffix[1:].lower() in _EXTENSIONS | _CONTAINERS and not _has_metadata(path))
+        or bool(re.search(_GQRX, name))
+        or (path.suffix != ".hdr" and path.is_file() and bool(headed.meta_headers(path)))
     )
     return known and not name.startswith(".") and path.is_file()
 
 
-def open_recording(
-    path: str | Path, rate: float | None = None, format: str | None = None, channel: int = 0
-) -> Recording:
-    """`rate` and `format` are for files that do not say; SigMF's own always hold."""
-    recording = _open(Path(path), rate, format)
-    recording.name, recording.channel = str(path), channel
-    return checked(recording)
+def recordings_among(files: list[Path], format: str | None = None) -> list[Path]:
+    """Of a folder's files. Text and unknown names are taken only where there is nothing surer."""
+    named = [one for one in files if one.suffix[1:].lower() in _NAMED_ONLY]
+    others = [one for one in files if format and one.suffix[1:].lower() not in _NAMED_ONLY]
+    named = [one for one in named if one.stem.lower() != "readme"]
+    return list(filter(is_recording, files)) or others or named
+
+
+def _has_metadata(path: Path) -> bool:
+    return path.with_name(path.name + sigmf.META).is_file()
 
 
 @dataclass(frozen=True)
-class Opener:
+class Opener(Options):
     """`open_recording`, with the same options for every file."""
 
-    rate: float | None = None
-    format: str | None = None
-    channel: int = 0
+    verbosity: int = 0  # at 1 it logs what it inferred, and at 2 what it read in any case
 
     def __call__(self, path: str | Path) -> Recording:
-        return open_recording(path, self.rate, self.format, self.channel)
+        recording = _open(Path(path), self)
+        recording.name = str(path)
+        checked(recording)
+        inferred = (recording.sample_rate, *recording.notes)
+        if self.verbosity > 1 or (self.verbosity and recording.notes and inferred not in _said):
+            log.warning("%s: %s", path, recording.summary())
+            _said.add(inferred)
+        return recording
 
     def reads_all_to_open(self, path: Path) -> bool:
         slow: tuple[str, ...] = (".mat", ".sigmf.gz", ".sigmf.xz")
@@ -59,43 +93,129 @@ class Opener:
         return path.name.lower().endswith(slow) and path.is_file()
 
 
+def open_recording(
+    path: str | Path,
+    rate: float | None = None,
+    format: str | None = None,
+    channel: int | None = None,
+    channels: int | None = None,
+    columns: str | None = None,
+) -> Recording:
+    """The options are those of the commands. One that contradicts the file's own description is
+    refused; but `rate` replaces any rate other than SigMF's or a File Meta Sink's."""
+    return Opener(rate, format, channel, channels, columns)(path)
+
+
 def checked(recording: Recording) -> Recording:
-    path, channel = recording.name, recording.channel
     if not recording.sample_rate:
-        raise InputError(f"{path} does not give its sample rate; add --rate HZ")
+        raise InputError(f"{recording.name} does not give its sample rate; add --rate HZ")
     if not LOWEST_RATE <= recording.sample_rate <= HIGHEST_RATE:
-        raise InputError(f"{path}: a sample rate of {recording.sample_rate:g} Hz cannot be right")
-    if not 0 <= channel < recording.sample_type.channels:
         raise InputError(
-            f"{path} has no channel {channel}; it has {recording.sample_type.channels}"
+            f"{recording.name}: a sample rate of {recording.sample_rate:g} Hz cannot be right; "
+            "give it with --rate HZ"
         )
     return recording
 
 
-def _open(path: Path, rate: float | None, format: str | None) -> Recording:
-    name, extension = path.name.lower(), path.suffix[1:].lower()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name the recordings in it")
-    is_stem = not path.exists() and sigmf.beside(path, sigmf.META).exists()
-    if not path.is_file() and not is_stem:
-        raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
-    lone_data = name.endswith(sigmf.DATA) and format and not sigmf.beside(path, sigmf.META).exists()
-    if (is_stem or name.endswith((sigmf.META, sigmf.DATA, *sigmf.ARCHIVES))) and not lone_data:
-        recording = (
-            sigmf.open_archive(path) if name.endswith(sigmf.ARCHIVES) else sigmf.open_pair(path)
+def _told(path: Path) -> tuple[dict[str, float], str]:
+    """The rate and frequency that a program put in the name or in a side file, and in which."""
+    text, patterns, where = path.name, _NAMES, "its name"
+    if path.suffix.lower() in (".c16", ".c8"):
+        for side in filter(Path.is_file, map(path.with_suffix, (".TXT", ".txt"))):
+            with side.open(errors="replace") as file:
+                text, patterns, where = file.read(4096), _PORTAPACK, side.name  # type: ignore[assignment]
+    found = [match.groupdict() for one in patterns if (match := re.search(one, text))]
+    return {
+        key: round(
+            float(value.rstrip("kMG").replace("_", ".")) * columns.PREFIXES.get(value[-1], 1)
         )
-        recording.sample_rate = recording.sample_rate or rate or 0
-        return recording
-    if opener := _CONTAINERS.get(extension) or (not format and _NAMED_ONLY.get(extension)):
-        recording = opener(path)
-        recording.sample_rate = rate or recording.sample_rate
-        return recording
-    format = format or _EXTENSIONS.get(extension)
+        for one in found
+        for key, value in one.items()
+    }, where
+
+
+def _open_raw(path: Path, options: Options) -> Recording:
+    format = options.format or _EXTENSIONS.get(path.suffix[1:].lower())
+    format = format or ("cf32" if re.search(_GQRX, path.name) else None)
     if format not in RAW_FORMATS:
         raise InputError(
             f"{path}: its name does not tell the sample format; add --format "
             f"{'|'.join(RAW_FORMATS)}"
         )
-    kind = SampleType.named(RAW_FORMATS[format])
+    kind = SampleType.named(RAW_FORMATS[format], max(options.channels or 1, 1))
     captures = [Capture(0, whole_samples(str(path), path.stat().st_size, kind))]
-    return Recording(str(path), rate or 0, kind, captures, Mapped(path))
+    return options.with_channel(Recording(str(path), 0, kind, captures, Mapped(path)))
+
+
+def _open_described(path: Path, options: Options) -> Recording | None:
+    """The formats whose own rate is beyond doubt."""
+    name = path.name.lower()
+    if name.endswith(sigmf.ARCHIVES):
+        return options.with_channel(sigmf.open_archive(path))
+    has_metadata = _has_metadata(path) or (
+        name.endswith(sigmf.DATA) and sigmf.beside(path, sigmf.META).exists()
+    )
+    if (
+        has_metadata
+        or name.endswith(sigmf.META)
+        or (name.endswith(sigmf.DATA) and not options.format)
+    ):
+        return options.with_channel(sigmf.open_pair(path))
+    return headed.open_meta(path, options) if headed.meta_headers(path) else None
+
+
+def _check_precision(recording: Recording) -> None:
+    """Read as singles, the lower halves of doubles are wild, and true singles are not."""
+    kind, run = recording.sample_type, recording.captures[0]
+    if kind.part.str not in ("<f4", "<f8") or run.length < 1024:
+        return
+    words = np.frombuffer(recording.source(run.offset, 4096), "<u4")
+    exponents = (words >> 23 & 255).reshape(-1, 2)
+    lower, upper = (exponents > 127 + 50).mean(axis=0)  # over 1e15
+    if kind.part.itemsize == 4:
+        other = "64" if lower > 0.1 and not upper else None
+    else:
+        other = "32" if not lower and len(set(words[::2].tolist())) > 64 else None
+    if other:
+        log.warning(
+            "%s looks like %s-bit floats, but is read as %s; check its format",
+            *(recording.name, other, kind.part.name),
+        )
+
+
+def _open(path: Path, options: Options) -> Recording:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name the recordings in it")
+    if not path.exists() and sigmf.beside(path, sigmf.META).exists():
+        path = sigmf.beside(path, sigmf.META)
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+    rate, extension = options.rate, path.suffix[1:].lower()
+    if (recording := _open_described(path, options)) is not None:
+        if rate and recording.sample_rate and abs(recording.sample_rate / rate - 1) > 1e-6:
+            raise InputError(
+                f"{path} says that it has {recording.sample_rate:g} samples a second, not "
+                f"{rate:g}; leave out --rate, or correct the file"
+            )
+    else:
+        reader = _CONTAINERS.get(extension) or (not options.format and _NAMED_ONLY.get(extension))
+        recording = (reader or _open_raw)(path, options)
+        told, where = _told(path)
+        if rate or recording.sample_rate:
+            told.pop("rate", None)
+        if told:
+            recording.sample_rate = told.get("rate", recording.sample_rate)
+            recording.captures = [
+                replace(recording.captures[0], frequency_hz=told.get("frequency", 0))
+            ]
+            recording.notes.append(f"the {' and '.join(told)} from {where}")
+    kind = replace(recording.sample_type, channels=1)
+    if options.format and kind != SampleType.named(RAW_FORMATS.get(options.format, options.format)):
+        raise InputError(
+            f"{path} says that it holds {'complex ' * kind.is_complex}{kind.part.name}, not "
+            f"{options.format}; leave out --format, or correct the file"
+        )
+    if isinstance(recording.source, Mapped) and extension not in _CONTAINERS:
+        _check_precision(recording)
+    recording.sample_rate = rate or recording.sample_rate
+    return recording

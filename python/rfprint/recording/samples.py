@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 CHUNK_SAMPLES = 1 << 20
 CONVERTED_SAMPLES = 1 << 15  # stays in the cache
 
+LARGEST_LOADED_BYTES = 2 << 30  # for the formats that cannot be read in pieces
+
 ByteSource = Callable[[int, int], Any]  # (offset, count) -> a buffer
 
 
@@ -77,6 +79,7 @@ class Recording:
     source: ByteSource
     channel: int = 0
     labels: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # what was inferred, and not stated by the file
 
     def __len__(self) -> int:
         return sum(capture.length for capture in self.captures)
@@ -89,6 +92,29 @@ class Recording:
         raw = data.reshape(-1).view(np.uint8)
         kind = SampleType(np.dtype("f4"), np.iscomplexobj(data))
         return cls(name, sample_rate, kind, [Capture(0, data.size)], lambda at, n: raw[at : at + n])
+
+    @classmethod
+    def from_parts(
+        cls, name: str, array: Any, sample_rate: float, channels: int = 1
+    ) -> "Recording":
+        """A row for each sample. Real rows twice as wide as `channels` hold I and Q in turn."""
+        is_complex = array.dtype.kind == "c" or array.shape[1:] == (2 * channels,)
+        kind = SampleType(np.empty(0, array.dtype).real.dtype, is_complex, channels)
+        size = kind.frame_bytes
+
+        def source(at: int, count: int) -> memoryview:
+            return np.ascontiguousarray(array[at // size : (at + count) // size]).data
+
+        length = whole_samples(name, array.size * array.dtype.itemsize, kind)
+        return cls(name, sample_rate, kind, [Capture(0, length)], source)
+
+    def summary(self) -> str:
+        kind, frequency_hz = self.sample_type, self.captures[0].frequency_hz
+        facts = [f"{len(self):,} {'complex' if kind.is_complex else 'real'} samples"]
+        facts[0] += f" at {self.sample_rate / 1e6:.7g} MS/s"
+        facts += [f"tuned to {frequency_hz / 1e6:.9g} MHz"] * bool(frequency_hz)
+        facts += [f"channel {self.channel} of {kind.channels}"] * (kind.channels > 1)
+        return "; ".join([", ".join(facts), *self.notes])
 
     def chunks(self, capture: Capture | None = None) -> Iterator[np.ndarray]:
         size = self.sample_type.frame_bytes
@@ -116,6 +142,43 @@ class Recording:
 
     def read(self) -> np.ndarray:
         return np.concatenate(list(self.chunks()))
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user says of a file. Each that is given is obeyed, or the file is refused."""
+
+    rate: float | None = None
+    format: str | None = None
+    channel: int | None = None
+    channels: int | None = None
+    columns: str | None = None  # a role for each, such as "time,i,q"
+
+    def check_channels(self, path: str | Path, count: int) -> int:
+        """Gives the chosen one."""
+        if self.channels not in (None, count):
+            raise InputError(f"{path} has {count} channels, but --channels says {self.channels}")
+        if not 0 <= (channel := self.channel or 0) < count:
+            hint = "; give --channels if several are interleaved" * (count == 1)
+            raise InputError(f"{path} has no channel {channel}; it has {count}{hint}")
+        return channel
+
+    def with_channel(self, recording: Recording) -> Recording:
+        if self.columns:
+            raise InputError(f"{recording.name} has no columns; leave out --columns")
+        recording.channel = self.check_channels(recording.name, recording.sample_type.channels)
+        return recording
+
+    def channels_among(self, path: Path, width: int) -> int:
+        """In so many real numbers to a sample. Two are I and Q unless the user says otherwise."""
+        if self.channels and width in (self.channels, 2 * self.channels):
+            return self.channels
+        if width > 2 and width % 2 == 0:
+            raise InputError(
+                f"{path} could hold {width} real signals, or {width // 2} of I and Q; give "
+                f"--channels {width} or --channels {width // 2}"
+            )
+        return 1 if width == 2 else width
 
 
 @dataclass(frozen=True)
@@ -150,6 +213,13 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         log.disabled = False
+
+
+def check_loaded_size(path: Path, size: int) -> None:
+    if size > LARGEST_LOADED_BYTES:
+        raise InputError(
+            f"{path} holds over 2 GB, which this format must fit in; convert it to SigMF"
+        )
 
 
 def whole_samples(name: str, size: int, sample_type: SampleType) -> int:
