@@ -15,6 +15,7 @@ from rfprint.packing import packable
 
 MOST_KERNELS = 480  # in all; each costs time for every row that is located
 LEVELS = 128
+MISMATCH = 6.0  # a receiver that heard only one of two rows costs as much as 3.5 widths apart
 
 
 def bounded(values: np.ndarray, for_nan: Any) -> np.ndarray:
@@ -25,9 +26,11 @@ def bounded(values: np.ndarray, for_nan: Any) -> np.ndarray:
 
 def _means(rss: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of what each receiver heard at each location, and how many times it did."""
-    ones, sizes = np.ones(len(rss)), np.bincount(labels)[:, None]
-    counts = class_means(np.isfinite(rss), labels, ones) * sizes
-    sums = class_means(np.nan_to_num(rss), labels, ones) * sizes
+    heard = np.isfinite(rss)
+    counts, sums = (
+        np.column_stack([np.bincount(labels, column) for column in values.T])
+        for values in (heard, np.where(heard, rss, 0))
+    )
     return (sums + 0.01 * prior) / (counts + 0.01), counts
 
 
@@ -47,7 +50,7 @@ class Summary:
         self.means, self.counts = _means(rss, labels, np.array(self.weak))
         squares = (rss - self.means[labels]) ** 2
         steps = np.diff(np.unique(heard))
-        step = float(np.median(steps)) if len(steps) else 1.0
+        self.step = step = float(np.median(steps)) if len(steps) else 1.0
         freedom = max(np.maximum(self.counts - 1, 0).sum(), 1)
         self.spread = max(float(np.sqrt(np.nansum(squares) / freedom)), step / 2, heard.std() / 100)
         own = _means(squares, labels, np.array(0))[0]
@@ -60,21 +63,35 @@ class Summary:
         )
 
 
-def _typical_rows(rss: np.ndarray, weak: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most `count` rows that stand for them all, and the share that each stands for."""
-    filled = np.where(
-        np.isfinite(rss), rss, weak - 2 * (np.nanmax(np.r_[rss.ravel(), weak]) - weak) - 1
-    )
+def _typical_rows(summary: Summary, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` rows that stand for each location's, and the share that each stands for."""
+    order = np.argsort(summary.labels, kind="stable")
+    rss, labels, sizes = summary.patterns.rss[order], summary.labels[order], summary.sizes
+    starts, weak = np.cumsum(sizes) - sizes, summary.weak
+    highest = np.fmax(np.fmax.reduceat(np.fmax.reduce(rss, axis=1), starts), weak)
+    filled = np.where(np.isfinite(rss), rss, (weak - 2 * (highest - weak) - 1)[labels, None])
+
+    def distances(centres: np.ndarray) -> np.ndarray:
+        return ((filled - centres[labels]) ** 2).sum(axis=1)
+
+    def first_greatest(values: np.ndarray) -> np.ndarray:
+        is_greatest = values == np.maximum.reduceat(values, starts)[labels]
+        return np.minimum.reduceat(np.where(is_greatest, np.arange(len(rss)), len(rss)), starts)
+
     nearest, gaps = np.zeros(len(rss), int), np.full(len(rss), np.inf)
-    centre = int(((filled - filled.mean(axis=0)) ** 2).sum(axis=1).argmin())
+    centres = first_greatest(-distances(np.add.reduceat(filled, starts) / sizes[:, None]))
     for k in range(count):  # always the row that is worst served, so that rare patterns are kept
-        distance = ((filled - filled[centre]) ** 2).sum(axis=1)
+        distance = distances(filled[centres])
         nearest[distance < gaps], gaps = k, np.minimum(gaps, distance)
-        if gaps[centre := int(gaps.argmax())] == 0:
-            break
-    means, counts = _means(rss, nearest, np.array(0))
-    sizes = np.bincount(nearest)
-    return np.where(2 * counts >= sizes[:, None], means, np.nan), sizes / len(rss)
+        centres = first_greatest(gaps)
+    shape, bumps = (nearest.max() + 1, len(sizes)), nearest * len(sizes) + labels
+    means, counts = _means(rss, bumps, np.array(0))
+    members = np.bincount(bumps, minlength=shape[0] * shape[1])
+    rows = np.full((len(members), rss.shape[1]), np.nan)
+    rows[: len(means)] = np.where(
+        2 * counts >= np.maximum(members[: len(means), None], 1), means, np.nan
+    )
+    return rows.reshape(*shape, -1), np.maximum(members.reshape(shape) / sizes, 1e-30)
 
 
 @packable
@@ -90,18 +107,8 @@ class Kernels:
 
     @classmethod
     def fit(cls, summary: Summary, widths: tuple[float, ...]) -> list["Kernels"]:
-        locations, rss = len(summary.sizes), summary.patterns.rss
-        count = int(np.clip(MOST_KERNELS // locations, 6, 16))
-        found = [
-            _typical_rows(rss[summary.labels == k], summary.weak, count) for k in range(locations)
-        ]
-        count = max(len(shares) for _, shares in found)
-        rows, shares = (
-            np.full((count, locations, rss.shape[1]), np.nan),
-            np.full((count, locations), 1e-30),
-        )
-        for k, (own, share) in enumerate(found):
-            rows[: len(own), k], shares[: len(own), k] = own, share
+        locations = len(summary.sizes)
+        rows, shares = _typical_rows(summary, int(np.clip(MOST_KERNELS // locations, 6, 16)))
         heard, centre, scale = np.isfinite(rows), (summary.low + summary.high) / 2, summary.spread
         means = (np.where(heard, rows, summary.means) - centre) / scale
         hearing = 0.7 * heard + 0.3 * summary.hearing
@@ -114,19 +121,51 @@ class Kernels:
                 [present, means / spreads**2, -0.5 / spreads**2, always[..., None]], 2
             )
             fitted.append(
-                cls(centre, scale, terms.reshape(count * locations, -1).T.astype("f4"), locations)
+                cls(centre, scale, terms.reshape(shares.size, -1).T.astype("f4"), locations)
             )
         return fitted
 
     def scores(self, patterns: Patterns) -> np.ndarray:
-        heard = np.isfinite(patterns.rss)
-        values = bounded(patterns.rss - self.centre, 0) * np.float32(1 / self.scale)
-        terms = np.concatenate([heard, values, values**2, np.ones((len(values), 1))], 1, dtype="f4")
-        exponents = (self.weights.T @ terms.T).reshape(-1, self.locations, len(values))
+        terms = _terms(patterns, self.centre, self.scale)
+        exponents = (self.weights.T @ terms.T).reshape(-1, self.locations, len(terms))
         highest = exponents.max(axis=0)
         exponents -= highest
         np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)
         return _tempered((highest + np.log(exponents.sum(axis=0))).T)
+
+
+@packable
+@dataclass
+class Neighbours:
+    """A narrow bump around every training row. Where a place has a few patterns that come again
+    almost exactly, as a phone's scans do, the smooth experts blur what a forest would find."""
+
+    centre: float
+    width: float
+    weights: np.ndarray  # (terms, rows), with the rows in order of location
+    starts: np.ndarray  # of each location's rows
+
+    @classmethod
+    def fit(cls, summary: Summary, width: float) -> "Neighbours":
+        centre, order = (summary.low + summary.high) / 2, np.argsort(summary.labels, kind="stable")
+        rows = (summary.patterns.rss[order] - centre) / width
+        heard, rows = np.isfinite(rows), np.nan_to_num(rows)
+        present = -0.5 * rows**2 + MISMATCH * (2 * heard - 1)
+        terms = np.c_[present, rows, -0.5 * heard, -MISMATCH * heard.sum(axis=1)]
+        return cls(centre, width, terms.T.astype("f4"), np.cumsum(summary.sizes) - summary.sizes)
+
+    def shares(self, patterns: Patterns) -> np.ndarray:
+        exponents = _terms(patterns, self.centre, self.width) @ self.weights
+        exponents -= exponents.max(axis=1, keepdims=True)
+        np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)
+        sums = np.add.reduceat(exponents, self.starts, axis=1)
+        return sums / sums.sum(axis=1, keepdims=True)
+
+
+def _terms(patterns: Patterns, centre: float, scale: float) -> np.ndarray:
+    heard = np.isfinite(patterns.rss)
+    values = bounded(patterns.rss - centre, 0) * np.float32(1 / scale)
+    return np.concatenate([heard, values, values**2, np.ones((len(values), 1))], 1, dtype="f4")
 
 
 def _tempered(scores: np.ndarray) -> np.ndarray:
@@ -201,17 +240,17 @@ class Ellipsoids:
         means = class_means(rows, summary.labels, np.ones(len(rows)))
         residuals, size = rows - means[summary.labels], rows.shape[1]
         shared = residuals.T @ residuals / len(rows) + 0.05 * summary.spread**2 * np.eye(size)
-        whitening, sizes = [], []
-        for k, mean in enumerate(means):
-            own = residuals[summary.labels == k]
-            root = np.linalg.cholesky((own.T @ own + 2 * size * shared) / (len(own) + 2 * size))
-            whitening.append(np.linalg.solve(root, np.c_[np.eye(size), -mean]))
-            sizes.append(np.log(np.diag(root)).sum())
+        order, counts = np.argsort(summary.labels, kind="stable"), summary.sizes[:, None, None]
+        own = [one.T @ one for one in np.split(residuals[order], np.cumsum(summary.sizes)[:-1])]
+        roots = np.linalg.cholesky((np.array(own) + 2 * size * shared) / (counts + 2 * size))
+        inverses = np.linalg.inv(roots)
+        whitening = np.concatenate([inverses, -inverses @ means[..., None]], 2)
+        sizes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
         return cls(
             unheard,
             centre,
-            np.stack(whitening, 1).reshape(-1, size + 1).astype("f4"),
-            np.array(sizes, "f4"),
+            whitening.swapaxes(0, 1).reshape(-1, size + 1).astype("f4"),
+            sizes.astype("f4"),
             axes,
         )
 

@@ -1,5 +1,6 @@
 """Experts for logs that give each read's channel, and perhaps its phase."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,9 @@ from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
 
 STEPS = 64  # across the band
+FINE_STEPS = 4096  # at which the steepest slope that is tried is 0.02 rad out
+FEWEST_READS = 8
+_KERNEL = np.exp(-0.5 * (np.subtract.outer(*[np.arange(STEPS)] * 2) / (0.06 * STEPS)) ** 2) + 0.002
 
 
 @packable
@@ -35,10 +39,17 @@ def _steps(position: np.ndarray) -> np.ndarray:
     return np.rint(np.clip(np.nan_to_num(position), 0, 1) * (STEPS - 1)).astype(int)
 
 
+def _groups(summary: Summary, heard: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Each receiver and location with enough reads for a curve, and the rows of those reads."""
+    order = np.argsort(summary.labels, kind="stable")
+    for location, rows in enumerate(np.split(order, np.cumsum(summary.sizes)[:-1])):
+        for receiver in np.flatnonzero(heard[rows].sum(axis=0) >= FEWEST_READS):
+            yield receiver, location, rows[heard[rows, receiver]]
+
+
 def _smoothed(position: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A curve across the band, and its value at each read when that read is left out."""
-    steps, grid = _steps(position), np.arange(STEPS)
-    kernel = np.exp(-0.5 * (np.subtract.outer(grid, grid) / (0.06 * STEPS)) ** 2) + 0.002
+    steps, kernel = _steps(position), _KERNEL
     sums = np.zeros(STEPS, values.dtype)
     np.add.at(sums, steps, values)
     sums, weights = kernel @ sums, kernel @ np.bincount(steps, minlength=STEPS)
@@ -59,17 +70,11 @@ class Fading:
     def fit(cls, summary: Summary, band: Band) -> "Fading":
         rss, position = summary.patterns.rss, band.position(summary.patterns.channel)
         means, spreads = np.repeat(summary.means.T[:, None], STEPS, 1), summary.spreads.T.copy()
-        heard = np.isfinite(rss + position)
-        for receiver, location in np.ndindex(spreads.shape):
-            own = (summary.labels == location) & heard[:, receiver]
-            if own.sum() >= 8:
-                means[receiver, :, location], others = _smoothed(
-                    position[own, receiver], rss[own, receiver]
-                )
-                misses = (
-                    np.sum((rss[own, receiver] - others) ** 2) + spreads[receiver, location] ** 2
-                )
-                spreads[receiver, location] = np.sqrt(misses / own.sum())
+        for receiver, location, own in _groups(summary, np.isfinite(rss + position)):
+            levels = rss[own, receiver]
+            means[receiver, :, location], others = _smoothed(position[own, receiver], levels)
+            misses = np.sum((levels - others) ** 2) + spreads[receiver, location] ** 2
+            spreads[receiver, location] = np.sqrt(misses / len(own))
         return cls(band, means.astype("f4"), spreads.astype("f4"))
 
     def scores(self, patterns: Patterns) -> np.ndarray:
@@ -108,14 +113,15 @@ class Phases:
         slopes, concentrations = np.zeros((2, *summary.means.T.shape), "f4")
         bends = np.zeros((len(slopes), STEPS, slopes.shape[1]), "f4")
         tried = np.linspace(-50 * np.pi, 50 * np.pi, 801)
-        heard = np.isfinite(position + turns)
-        for receiver, location in np.ndindex(slopes.shape):
-            own = np.flatnonzero((summary.labels == location) & heard[:, receiver])
-            if len(own) < 8:
-                continue
+        channels, which = np.unique(
+            np.rint(np.nan_to_num(position) * FINE_STEPS), return_inverse=True
+        )
+        ramps = np.exp(-1j * np.outer(channels / FINE_STEPS, tried)).astype("c8")
+        which = which.reshape(position.shape)
+        for receiver, location, own in _groups(summary, np.isfinite(position + turns)):
             at, values = position[own, receiver], turns[own, receiver]
             some = slice(None, None, 1 + len(own) // 100)
-            fits = np.abs(np.exp(-1j * np.outer(tried, at[some])) @ values[some])
+            fits = np.abs(values[some].astype("c8") @ ramps[which[own[some], receiver]])
             slope = tried[np.argmax(fits * (1 - 1e-6 * np.abs(tried)))]
             values = values * np.exp(-1j * slope * at)
             curve, others = _smoothed(at, values)

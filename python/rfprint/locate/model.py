@@ -20,7 +20,9 @@ from rfprint.packing import packable
 METHODS = ("default", "paper", "nearest", "logistic", "lateration")
 WINDOWS = (1, 2, 3, 5, 10, 20)  # at which the confidence is calibrated
 BYTE_ENDS = (-128.0, -127.0)
-MOST_LOCATIONS, MOST_SCORES = 5000, 50_000_000
+MOST_LOCATIONS = 5000
+MOST_VALIDATED, FEWEST_VALIDATED = 1_000_000, 600  # rows times locations; rows
+MOST_SCORED = 2_000_000  # rows times locations, at a time
 
 
 @packable
@@ -140,7 +142,10 @@ class LocationModel(Model):
         heard |= not np.isfinite(self.training.rss).any(axis=1).all()  # then silence has a place
         rows = np.flatnonzero(heard)[np.argsort(streams[heard], kind="stable")]
         fix = Fix(np.full(len(patterns), None), np.zeros(len(patterns)))
-        names, step = np.array(self.locations, object), max(8192, 4 * window)
+        names, step = (
+            np.array(self.locations, object),
+            max(min(8192, MOST_SCORED // len(self.locations)), 4 * window),
+        )
         for start in range(0, len(rows), step):
             lead = min(start, window - 1)
             part = rows[start - lead : start + step]
@@ -202,6 +207,21 @@ def _splits(labels: np.ndarray, count: int) -> list[Split]:
     return [split for split in splits if len(split[1])] or [(everything, everything)]
 
 
+def _sampled(splits: list[Split], labels: np.ndarray) -> list[Split]:
+    """Every test row is scored at every location, so a large survey tests only some stretches."""
+    locations = labels.max() + 1
+    wanted = max(MOST_VALIDATED // locations, FEWEST_VALIDATED) // len(splits)
+    random, sampled = np.random.default_rng(0), []
+    for known, test in splits:
+        if len(test) > wanted:
+            turn = random.permutation(locations)[labels[test]]
+            test, turn = test[np.argsort(turn, kind="stable")], np.sort(turn)
+            rank = np.arange(len(test)) - np.searchsorted(turn, turn)
+            test = np.sort(test[rank < max(wanted // locations, WINDOWS[-1])][:wanted])
+        sampled.append((known, test))
+    return sampled
+
+
 def train(
     patterns: Patterns,
     method: str = "default",
@@ -218,8 +238,6 @@ def train(
         raise InputError(
             f"a model needs from 2 to {MOST_LOCATIONS} locations, not {len(locations)}"
         )
-    if len(locations) * len(patterns) > MOST_SCORES:
-        raise InputError(f"rows times locations is over {MOST_SCORES:,}; train on fewer rows")
     scale = Scale.of(patterns.rss, not_heard or [])
     patterns = scale.applied(_bare(patterns))
     used = np.flatnonzero(np.isfinite(patterns.rss).any(axis=0)).tolist()
@@ -228,16 +246,19 @@ def train(
     if patterns.named:  # a column of other numbers is no receiver
         patterns = patterns.with_columns(used, [patterns.receivers[k] for k in used])
     labels = _labels(patterns, locations)
-    splits = _splits(labels, 5 if method == "default" else 2)
+    splits = _sampled(_splits(labels, 5 if method == "default" else 2), labels)
     fitted: Committee | Classic
     if method == "default":
         fitted, held_out = Committee.fit(patterns, labels, splits)
     else:
         fitted = Classic.fit(method, patterns, labels, locations, receivers)
-        held_out = np.zeros((len(labels), len(locations)))
-        for known, test in splits:
-            part = Classic.fit(method, patterns[known], labels[known], locations, receivers)
-            held_out[test] = part.scores(patterns[test])
+        parts = [
+            Classic.fit(method, patterns[known], labels[known], locations, receivers).scores(
+                patterns[test]
+            )
+            for known, test in splits
+        ]
+        held_out = np.concatenate(parts)
     tested = np.concatenate([test for _, test in splits])
     streams = np.concatenate(
         [labels[test] + k * len(locations) for k, (_, test) in enumerate(splits)]
@@ -245,11 +266,11 @@ def train(
     sharpness: list[float] = []
     some = slice(None, None, 1 + len(tested) * len(locations) // 300_000)
     for window in WINDOWS:
-        scores, counts = pooled(held_out[tested], streams, window)
+        scores, counts = pooled(held_out, streams, window)
         # Pooling can at best add the evidence up.
         highest = window**0.5 * (sharpness[0] if sharpness else 1 if method == "default" else 100)
         scores = (scores + fitted.prior / counts[:, None])[some]
         sharpness.append(calibration(scores, labels[tested][some], highest))
-    right = np.mean((held_out + fitted.prior)[tested].argmax(axis=1) == labels[tested])
+    right = np.mean((held_out + fitted.prior).argmax(axis=1) == labels[tested])
     validated = None if len(splits[0][0]) == len(labels) else float(right)
     return LocationModel(locations, scale, patterns, fitted, sharpness, validated)
