@@ -16,6 +16,11 @@ parameters:
   label: Window
   dtype: int
   default: '5'
+- id: false_accept
+  label: False Accept
+  dtype: raw
+  default: None
+  hide: part
 inputs:
 - domain: message
   id: in
@@ -29,7 +34,8 @@ asserts:
 - ${ window >= 1 }
 templates:
   imports: import rfprint
-  make: rfprint.rss_locator(model=${model}, receivers=${receivers}, window=${window})
+  make: rfprint.rss_locator(model=${model}, receivers=${receivers}, window=${window},
+    false_accept=${false_accept})
 documentation: |
   Locates each tag from its strength, channel and phase at several antennas.
 
@@ -37,4 +43,5 @@ documentation: |
   out: a PDU for each fix, for a Verdict Sink.
   Model: from "rfprint locate train".
   Window: the reads to pool for one fix.
+  False Accept: the share of fixes from untrained places that may have a location, such as 0.01. None keeps the model's.
 file_format: 1

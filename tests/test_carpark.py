@@ -1,4 +1,5 @@
 import math
+import shutil
 import subprocess
 
 import numpy as np
@@ -7,9 +8,9 @@ import pytest
 import zmq
 
 import rfprint as package
-from conftest import RFPRINT
+from conftest import RFPRINT, ROOT
 from rfprint.blocks.messages import pdu
-from rfprint.locate import train
+from rfprint.locate import LocationModel, Patterns, train
 from rfprint.locate.carpark import CarPark
 from rfprint.locate.client import ask
 from rfprint.locate.occupancy import Occupancy
@@ -44,6 +45,23 @@ class Stage:
         for _ in range(round(10 * seconds)):
             self.now_s += 0.1
             self.park.tick(self.now_s)
+
+    def visit(self, slot, reported=None):
+        """A car comes and goes. Gives the slot that it was recorded in."""
+        self.arrive(reported or slot)
+        self.send("visitor", slot)
+        for step_s in (1.5, 3):
+            self.now_s += step_s
+            self.park.tick(self.now_s)
+        found = self.park.where("visitor")
+        self.park.presence(reported or slot, False, self.now_s)
+        return found and found.name
+
+    def accuracy(self, slot=None):
+        rows = self.site.survey(40)
+        rows = rows[rows.location == slot] if slot else rows
+        models = self.park._trained, self.park.model
+        return [np.mean(one.predict(rows).label == rows.location) for one in models]
 
     @property
     def located(self):
@@ -98,6 +116,103 @@ def test_a_disagreement_is_learned_and_survives_a_restart(model, stage, tmp_path
     later = later[later.location == "A4"]
     before, after = (np.mean(m.predict(later).location == "A4") for m in (model, again.park.model))
     assert before + 0.15 < after
+
+
+def test_a_neighbours_sensor_teaches_nothing(stage):
+    assert [stage.visit("A3", reported="A4") for _ in range(10)].count("A3") >= 8
+    before, after = stage.accuracy("A3")
+    assert after >= before - 0.02
+
+
+def test_one_report_in_twenty_wrong(stage):
+    random, right = np.random.default_rng(0), []
+    for number, slot in enumerate(random.choice(list(SLOTS), 200).tolist()):
+        wrong = f"{slot[0]}{int(slot[1]) % 4 + 1}" if number % 20 == 0 else None
+        right.append(stage.visit(slot, wrong) == slot)
+    before, after = stage.accuracy()
+    assert (np.mean(right) >= 0.98, after >= before - 0.02) == (True, True)
+
+
+def test_a_far_sensor_is_overruled_and_that_survives_a_restart(model, stage, tmp_path):
+    stage.arrive("B4")
+    stage.send("car", "A1")
+    stage.wait(5)
+    assert stage.located == [("car", "A1", False)]
+    again = Stage(model, tmp_path / "state")
+    slot = again.park.where("car")
+    assert (slot.reported_by, slot.confidence > 0.9, len(again.park.free())) == ("B4", True, 6)
+    again.park.presence("A1", False, 0)  # which never saw it
+    again.wait(1)
+    assert (again.park.where("car").name, again.events) == ("A1", [])
+    again.park.presence("B4", False, 1)
+    assert again.park.free() == list(SLOTS)
+
+
+@pytest.mark.parametrize(("after_s", "slot"), [(1, "A1"), (600, "B4")])
+def test_the_slots_own_sensor_settles_an_overruling(stage, after_s, slot):
+    stage.arrive("B4")
+    stage.send("car", "A1")
+    stage.wait(5)
+    stage.now_s += after_s
+    stage.arrive("A1")
+    assert (stage.park.where("car").name, stage.park.where("car").reported_by) == (slot, None)
+
+
+def test_lessons_are_retired_when_the_drift_ends(model, stage):
+    stage.site.obstruct("A4", like="A3")
+    stage.site.shade("A4", [0, 0, 0, 0, 8, 0, 0])
+    assert [stage.visit("A4") for _ in range(6)] == ["A4"] * 6
+    before, after = stage.accuracy("A4")
+    assert before + 0.3 < after
+    stage.site = Site(0)
+    assert [stage.visit("A4") for _ in range(20)] == ["A4"] * 20
+    assert stage.park.model is model
+
+
+@pytest.mark.parametrize(
+    ("last_s", "time_s", "after_s", "is_believed"),
+    [
+        (1e5, 3, 1, True),
+        (8, 1, 60, True),
+        (1.7e9, 1.7e9 - 7200, 1, True),
+        (1e5, 1e5 - 600, 60, True),
+        (1e5, 1e5 - 60, 1, False),
+        (1e5, 1e5, 60, False),
+        (8, 1, 1, False),
+    ],
+)
+def test_a_sensors_clock_may_restart(stage, last_s, time_s, after_s, is_believed):
+    stage.park.presence("A1", True, 0, last_s)
+    stage.park.presence("A1", False, after_s, time_s)
+    assert ("A1" in stage.park.free()) == is_believed
+
+
+def test_a_silent_receiver_is_announced_and_not_learned(model, stage):
+    for slot in SLOTS:
+        stage.site.shade(slot, [0, 0, 0, 0, 100, 0, 0])
+    assert [stage.visit(slot) for slot in SLOTS] == list(SLOTS)
+    stage.site = Site(0)
+    stage.visit("A1")
+    said = [(one["receiver"], one["silent"]) for one in stage.events if one["type"] == "receiver"]
+    assert (said, stage.park.model is model) == ([("r5", True), ("r5", False)], True)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_states_open_whole(tmp_path, version):
+    for _ in range(2):  # before and after any migration
+        if not (path := tmp_path / "state").exists():
+            shutil.copy(ROOT / f"tests/fixtures/state-v{version}.db", path)
+        with Occupancy(path) as state:
+            slot = state.slots(["A1"])["A1"]
+            assert (slot.tag, slot.reported_by) == ("car1", "B4" if version == 2 else None)
+            assert [lesson.rss.shape for lesson in state.lessons("A1")] == [(1, 7)]
+
+
+def test_a_model_of_format_2_answers_as_it_did():
+    model = LocationModel.load(ROOT / "tests/fixtures/locate-default-v2.model")
+    fix = model.predict(Patterns(["a", "b"], [[-50, -70], [-51, -70], [-90, -20]]))
+    assert fix.location.tolist() == ["even", "odd", None]
+    assert (model.method.neighbours_share > 0, model.false_accept) == (True, None)
 
 
 def test_a_parked_car_that_keeps_sending_takes_no_other_slot(stage):

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,7 @@ def test_each_method_locates_and_survives_its_file(surveys, method, tmp_path):
     model = train(known, method, receivers=RECEIVERS)
     model.save(tmp_path / "model")
     fix = LocationModel.load(tmp_path / "model").predict(later)
-    assert np.mean(fix.location == later.location) > (0.25 if method == "lateration" else 0.88)
+    assert np.mean(fix.label == later.location) > (0.25 if method == "lateration" else 0.88)
     np.testing.assert_array_equal(fix.confidence, model.predict(later).confidence)
 
 
@@ -74,20 +75,76 @@ def test_the_order_of_the_columns_does_not_matter(surveys):
     np.testing.assert_array_equal(model.predict(turned).confidence, model.predict(later).confidence)
 
 
+@pytest.mark.parametrize("method", ["default", "paper"])
+def test_a_row_unlike_every_place_has_no_location(surveys, method):
+    known, later = surveys
+    model = train(known[known.location != "B1"], method)
+    refused = np.equal(model.predict(later).location, None)
+    assert refused[later.location != "B1"].mean() <= 0.03
+    assert refused[later.location == "B1"].mean() > 0.65
+    noise = Patterns(model.receivers, np.random.default_rng(0).uniform(-80, -45, (200, 7)))
+    records = [one for one in model.records(noise) if one["location"] is None]
+    assert len(records) > 190
+    assert all(
+        "unlike" in one["reason"] and one["label"] and not one["confidence"] for one in records
+    )
+
+
+def test_the_false_accept_rate_holds_over_untrained_places():
+    passed = []
+    for seed in range(12):
+        survey = Site(seed).survey()
+        is_left_out = survey.location == survey.location[5 * (seed % 8)]
+        model = train(survey[~is_left_out], "nearest")
+        fixes = (model.accepting(rate).predict(survey[is_left_out]) for rate in (None, 0.1, 0.01))
+        passed.append([np.not_equal(fix.location, None).mean() for fix in fixes])
+    usual, loose, strict = np.mean(passed, axis=0)
+    assert usual > 0.1 >= loose > 0.01 >= strict
+
+
+def test_a_silent_receiver_is_reported_and_done_without(surveys):
+    model, later = train(surveys[0]), surveys[1]
+    assert not model.predict(later).silent.any()
+    rss = later.rss.copy()
+    rss[800:, 4] = np.nan
+    fix = model.predict(replace(later, rss=rss))
+    assert fix.silent.sum(axis=0).tolist() == [0, 0, 0, 0, 800, 0, 0]
+    assert np.mean(fix.location[800:] == later.location[800:]) > 0.88
+    assert list(model.records(replace(later, rss=rss)))[-1]["silent"] == ["r5"]
+
+
+def test_training_takes_memory_in_step_with_the_locations():
+    def peak(count):
+        random, labels = np.random.default_rng(0), np.repeat(np.arange(count), 10)
+        rss = random.normal(-60, 9, (count, 4))[labels] + random.normal(0, 1, (len(labels), 4))
+        tracemalloc.start()
+        model = train(Patterns(list("abcd"), rss, labels))
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert model.validated > 0.8
+        return size
+
+    assert peak(2000) < 4.5 * peak(500)
+
+
 def test_the_commands(rfprint, tmp_path):
     rfprint("locate", "demo", "--survey", "survey.csv")
     assert rfprint("locate", "train", "m", "survey.csv", "--json").lines[0]["locations"] == 8
     lines = rfprint("locate", "predict", "m", "survey.csv", "--json").lines
     assert len(lines) == 800
-    assert np.mean([line["error"] == 0 for line in lines]) > 0.9
+    assert np.mean([line.get("error") == 0 for line in lines]) > 0.9
     assert rfprint("locate", "train", "survey.csv", "survey.csv").refused("not a locate model")
+    strict = rfprint("locate", "predict", "m", "survey.csv", "--json", "--false-accept=1%").lines
+    assert "--false-accept" in next(one["reason"] for one in strict if not one["location"])
+    (tmp_path / "deaf.csv").write_text("r1,r2,r3,r4,r5,r6,r7\n" + "-59,-78,-70,-78,,-68,-68\n" * 9)
+    assert "r5 is silent in 9 rows" in rfprint("locate", "predict", "m", "deaf.csv").err
     (tmp_path / "other.csv").write_text("r1,r2\n-50,-60\n")
     assert rfprint("locate", "predict", "m", "other.csv").refused("receivers r3, r4")
 
 
 def test_the_report_has_the_papers_curves(rfprint, tmp_path):
     lines = rfprint("locate", "evaluate", "--json").lines
-    assert {line["type"] for line in lines} == {"accuracy", "receivers", "training"}
+    assert {line["type"] for line in lines} == {"accuracy", "strangers", "receivers", "training"}
     curve = [one for one in lines if one["type"] == "receivers" and "MLP" in one["method"]]
     assert curve[0]["accuracy"] < curve[-1]["accuracy"]
     assert "From simulation" in (tmp_path / "locate.html").read_text()
@@ -99,7 +156,7 @@ def test_the_report_has_the_papers_curves(rfprint, tmp_path):
         ("uci-rooms.tsv", "folds", 0.976),
         ("zigbee-40.csv", "time", 0.938),
         ("rfid-grid", "time", 0.967),
-        ("ble-cells.csv", "time", 0.33),
+        ("ble-cells.csv", "time", 0.41),
     ],
 )
 def test_real_tables(data, name, split, baseline):
@@ -107,6 +164,10 @@ def test_real_tables(data, name, split, baseline):
     with Workers() as workers:
         records = evaluate(workers, patterns, name, False, Settings(split, quick=True)).records
     rows = {row["method"]: row for row in records}
+    if name == "uci-rooms.tsv":
+        (left_out,) = (r for r in records if (r.get("locations"), r.get("strongest")) == (3, "any"))
+        assert left_out["strangers_passed"] <= 0.35
+        assert left_out["known_refused"] <= 0.03
     assert round(rows["default"]["accuracy"], 3) >= baseline
     assert 1 - rows["default"]["pooled_accuracy"] <= (1 - rows["the paper's MLP"]["accuracy"]) / 2
 
@@ -151,6 +212,23 @@ def locator(tmp_path):
         return [fix["location"] for fix in sent]
 
     return hear
+
+
+def test_the_block_refuses_and_reports_silence(tmp_path, surveys, caplog):
+    train(surveys[0]).save(tmp_path / "m")
+    block, sent = package.rss_locator(str(tmp_path / "m"), 7, window=2).block, []
+    block.send = lambda _, fix: sent.append(json.loads(unpack(fix)["baseband"].tobytes()))
+    usual = np.nanmedian(surveys[0][surveys[0].location == "A2"].rss, axis=0)
+    for step, levels in enumerate([[-40] * 7] * 2 + [usual] * 10):
+        for k, level in enumerate(levels):
+            if level == level and (k != 4 or step < 4):
+                read = {"type": "epc", "epc": EPC, "rssi_db": float(level), "time_s": step / 10}
+                getattr(block, f"_on_port_in{k}")(pdu(read))
+    block.end_of_stream()
+    assert (sent[0]["location"], "unlike" in sent[0]["reason"]) == (None, True)
+    assert (sent[1]["location"], sent[1].get("silent")) == ("A2", None)
+    assert (sent[-1]["location"], sent[-1]["silent"]) == ("A2", ["r5"])
+    assert caplog.text.count("r5 has gone silent") == 1
 
 
 def test_a_receiver_that_is_far_behind_is_waited_for(locator, monkeypatch):

@@ -1,10 +1,10 @@
+import logging
 import math
 import time
 from collections import OrderedDict, defaultdict, deque
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pmt
 import zmq
 
@@ -12,8 +12,11 @@ from rfprint.blocks.messages import Confluence, MessageBlock, result_pdu, unpack
 from rfprint.errors import InputError
 from rfprint.locate import LocationModel, Patterns
 from rfprint.locate.client import ADDRESS
+from rfprint.locate.extent import SilenceWatch
 from rfprint.locate.patterns import Read
 from rfprint.sockets import connected
+
+log = logging.getLogger(__name__)
 
 MOST_TAGS, MOST_READS = 10_000, 500_000  # waiting for a fix
 SILENCE_S = 2.0  # after which a receiver is no longer waited for
@@ -35,14 +38,20 @@ class rss_locator(Confluence):
     receivers in order. A fix is sent once some receiver has `window` reads, or the first is 2 s
     old, and every receiver has had the time to give its own."""
 
-    def __init__(self, model: str, receivers: int, window: int = 5) -> None:
-        super().__init__(_Locator(model, receivers, window), [f"in{k}" for k in range(receivers)])
+    def __init__(
+        self, model: str, receivers: int, window: int = 5, false_accept: float | None = None
+    ) -> None:
+        super().__init__(
+            _Locator(model, receivers, window, false_accept), [f"in{k}" for k in range(receivers)]
+        )
 
 
 class _Locator(MessageBlock):
-    def __init__(self, model: str, receivers: int, window: int) -> None:
-        self._model = LocationModel.load(model)
+    def __init__(self, model: str, receivers: int, window: int, false_accept: float | None) -> None:
+        self._model = LocationModel.load(model).accepting(false_accept)
         names = self._model.receivers
+        self._watch = SilenceWatch(self._model.extent, names)
+        self._silent: tuple[str, ...] = ()
         if receivers != len(names):
             raise InputError(
                 f"{model} has {len(names)} receivers ({', '.join(names)}), not {receivers}"
@@ -107,18 +116,16 @@ class _Locator(MessageBlock):
             del self._reads[epc]
         else:
             self._reads.move_to_end(epc)
-        belief = self._model.log_probabilities(Patterns.from_reads(self._model.receivers, taken))
-        location = self._model.locations[belief.argmax()]
+        patterns = self._model.prepared(Patterns.from_reads(self._model.receivers, taken))
+        before, self._silent = self._silent, self._watch.update(patterns.rss)
+        for name in set(self._silent) - set(before):
+            log.warning("the receiver %s has gone silent", name)
         record = {
             "tag": epc,
             "time_s": round(first_s, 6),
-            "location": location,
-            "confidence": round(float(np.exp(belief.max())), 4),
+            **self._model.fix_of(patterns, self._silent),
         }
-        self.send(
-            "out",
-            result_pdu(record | dict(zip("xy", self._model.places.get(location, ()))), epc=epc),
-        )
+        self.send("out", result_pdu(record, epc=epc))
 
     def end_of_stream(self) -> None:
         self._reached_s = dict.fromkeys(self._reached_s, math.inf)

@@ -76,12 +76,14 @@ def _show(event: dict[str, Any], park: "CarPark", as_json: bool) -> None:
     if as_json:
         Table(True).add_all([event])
     elif event["type"] == "located":
-        note = (
-            "; the sensor disagreed with the classifier, so the pattern was learned"
-            * event["learned"]
-        )
+        note = "; the slot sounds different now, so the pattern was learned" * event["learned"]
+        if event["reported_by"]:
+            note = f", though it was the sensor of {event['reported_by']} that reported it"
         print(printable(f"{event['tag']} is in {event['slot']} ({event['confidence']:.0%}){note}"))
         print(drawn(park) if len(park.slots) <= 64 else "", flush=True)
+    elif event["type"] == "receiver":
+        state = "has gone silent" if event["silent"] else "is heard from again"
+        print(printable(f"The receiver {event['receiver']} {state}"), flush=True)
     elif event["type"] in ("arrived", "left"):
         moved = "arrived in" if event["type"] == "arrived" else "left"
         print(printable(f"A car has {moved} {event['slot']}"), flush=True)
@@ -148,6 +150,7 @@ def _demo(arguments: argparse.Namespace) -> int:
             arrive("One car parks.", car1="A1")
             arrive("Two park side by side at once.", car2="B2", car3="B3")
             site.obstruct("A4", like="A3")
+            site.shade("A4", [0, 0, 0, 0, 8, 0, 0])  # so that it is not simply A3
             arrive("A van has changed what the receivers hear from A4.", car4="A4")
             traffic.leave("A4")
             arrive("Another car takes that slot.", car5="A4")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rfprint.cli import carpark, evaluation, options
 from rfprint.cli.output import Table, printable, say
 from rfprint.errors import InputError
@@ -22,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command.add_argument("model", help="the file to write")
     command.add_argument("tables", nargs="+", metavar="table", help=_TABLES)
     command.add_argument("--method", choices=METHODS, default="default")
+    _add_false_accept(command)
     _add_table_options(command)
     options.add_json(command)
 
@@ -29,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command.add_argument("model")
     command.add_argument("tables", nargs="+", metavar="table", help=_TABLES)
     _add_window(command, 1)
+    _add_false_accept(command)
     _add_table_options(command)
     options.add_json(command)
 
@@ -41,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--quick", action="store_true", help="leave out the curves against receivers"
     )
     _add_window(command, 5)
+    _add_false_accept(command)
     _add_table_options(command)
     options.add_seed(command)
     evaluation.add_options(command, "locate.html")
@@ -65,6 +70,16 @@ def _add_window(parser: argparse.ArgumentParser, default: int) -> None:
         default=default,
         metavar="ROWS",
         help="pool this many rows of a tag that stands still (default %(default)s)",
+    )
+
+
+def _add_false_accept(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--false-accept",
+        type=options.share,
+        metavar="RATE",
+        help="share of rows from untrained places that may get a location, as 0.01 or 1%% "
+        "(default: refuse only what is unlike 98%% of the survey)",
     )
 
 
@@ -123,22 +138,33 @@ def _receivers(arguments: argparse.Namespace, method: str = "lateration") -> Poi
 def _train(arguments: argparse.Namespace) -> int:
     LocationModel.check_writable(arguments.model)
     receivers = _receivers(arguments, arguments.method)
-    model = train(_read(arguments, True), arguments.method, arguments.not_heard, receivers)
+    model = train(
+        _read(arguments, True),
+        arguments.method,
+        arguments.not_heard,
+        receivers,
+        arguments.false_accept,
+    )
     model.save(arguments.model)
     summary = {
         "rows": len(model.training),
         "locations": len(model.locations),
         "validated_accuracy": model.validated and round(model.validated, 4),
+        "known_refused": round(float(np.mean(model.extent.known > model.limit)), 4),
+        "strangers_passed": round(float(np.mean(model.extent.strangers <= model.limit)), 4),
         "receivers": model.receivers if arguments.json else ", ".join(model.receivers),
     }
-    Table(arguments.json, rows=7, locations=9, validated_accuracy=18, receivers=0).add(summary)
+    Table(arguments.json, **dict.fromkeys(summary, 0)).add(summary)
     return 0
 
 
 def _predict(arguments: argparse.Namespace) -> int:
     model = LocationModel.load(arguments.model)
     if receivers := _receivers(arguments, getattr(model.method, "method", "default")):
-        model = train(model.training, "lateration", model.scale.sentinels, receivers)
+        model = train(
+            model.training, "lateration", model.scale.sentinels, receivers, model.false_accept
+        )
+    model = model.accepting(arguments.false_accept)
     patterns = _read(arguments, False)
     model.scale.sentinels += arguments.not_heard
     if (
@@ -157,7 +183,17 @@ def _predict(arguments: argparse.Namespace) -> int:
     columns = {"line": 7, "location": 12, "confidence": 10}
     columns |= {"x": 7, "y": 7, "error": 7} if model.places or patterns.places else {}
     columns |= {key: 24 for key in ("tag", "file") if getattr(patterns, key) is not None}
-    Table(arguments.json, **columns).add_many(model.records(patterns, arguments.window))
+    fix = model.predict(patterns, arguments.window)
+    for name, rows in zip(model.receivers, fix.silent.T):
+        if rows.any():
+            first = np.asarray(patterns.line)[rows.argmax()]
+            say(
+                printable(
+                    f"rfprint: the receiver {name} is silent in {rows.sum()} rows from line {first}"
+                )
+            )
+    columns |= {"reason": 0} if any(fix.reason) else {}
+    Table(arguments.json, **columns).add_many(model.records(patterns, fix=fix))
     return 0
 
 
@@ -178,7 +214,12 @@ def _evaluate(arguments: argparse.Namespace) -> int:
         patterns = _read(arguments, True)
         origin = ", ".join(Path(table).resolve().name for table in arguments.tables[:3])
     settings = Settings(
-        arguments.split, arguments.window, tuple(arguments.not_heard), receivers, arguments.quick
+        arguments.split,
+        arguments.window,
+        tuple(arguments.not_heard),
+        receivers,
+        arguments.quick,
+        arguments.false_accept,
     )
     return evaluation.run(
         arguments, lambda workers: evaluate(workers, patterns, origin, simulated, settings)

@@ -158,13 +158,14 @@ def make_empty_folder(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def add_false_accept(parser: Any) -> None:
-    def rate(text: str) -> float:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+def share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
+
+def add_false_accept(parser: Any) -> None:
     parser.add_argument(
         "--false-accept",
-        type=rate,
+        type=share,
         default=0.01,
         metavar="RATE",
         help="share of same-model clones that may pass, as 0.01 or 1%% (the default)",

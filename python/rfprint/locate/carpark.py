@@ -12,6 +12,8 @@ from scipy.optimize import linear_sum_assignment
 
 from rfprint.database import now
 from rfprint.errors import InputError
+from rfprint.locate.drift import SENSOR_ERRORS, Arbiter, Finding, stay_mean
+from rfprint.locate.extent import SilenceWatch
 from rfprint.locate.model import LocationModel
 from rfprint.locate.occupancy import Occupancy, Slot
 from rfprint.locate.patterns import Patterns, Read, plain_name
@@ -19,6 +21,10 @@ from rfprint.locate.patterns import Patterns, Read, plain_name
 Event = dict[str, Any]
 MOST_TAGS, MOST_READS = 1000, 20  # being heard at once; kept from each receiver
 LESSON_SHARE = 0.25  # of a slot's training rows that one disagreement counts for
+ENOUGH_LESSONS = 8  # after which a slot learns only from disagreements
+MOST_DISPUTES = 10  # of one sensor, that are judged together
+UNCHANGED = 0.2  # the chance of drift, below which a stay is as surveyed
+LONGEST_OVERTAKING_S = 3600
 
 
 @dataclass(frozen=True)
@@ -65,19 +71,38 @@ class CarPark:
         self._timing = timing or Timing()
         self._receivers = {plain_name(name): name for name in model.receivers}
         self.slots = state.slots(model.locations)
-        self.model = self._taught()
+        for slot in list(self.slots.values()):  # a new model may have dropped the other slot
+            if slot.reported_by and slot.reported_by not in self.slots:
+                self._put(replace(slot, reported_by=None))
+        self._numbers = {name: k for k, name in enumerate(model.locations)}
+        self._arbiter, self._watch = Arbiter(model), SilenceWatch(model.extent, model.receivers)
+        self.silent: tuple[str, ...] = ()
         self._heard: dict[str, _Heard] = {}
         self._arrived_s: dict[str, float] = {}
+        self._reported_s: dict[str, float] = {}  # when each sensor was last believed
+        self._disputes: dict[str, tuple[int, deque[np.ndarray]]] = {}  # the rival, and the stays
         self._asked_s = -math.inf
+        self._lessons: dict[str, list[Patterns]] = {}
+        self._teach(*self.slots)
 
-    def _taught(self) -> LocationModel:
-        lessons = []
-        for slot in self.slots:
-            rows = max(1, round(LESSON_SHARE * np.sum(self._trained.training.location == slot)))
-            for lesson in self._state.lessons(slot):
-                if set(lesson.receivers) == set(self._trained.receivers):
-                    lessons.append(lesson[np.arange(max(rows, len(lesson))) % len(lesson)])
-        return self._trained.with_more(Patterns.joined(lessons)) if lessons else self._trained
+    def _teach(self, *changed: str) -> None:
+        trained, receivers = self._trained, self._trained.receivers
+        for slot in changed:
+            own = [one for one in self._state.lessons(slot) if set(one.receivers) == set(receivers)]
+            self._lessons[slot] = [trained.prepared(one) for one in own]
+        lessons, self._learned = [], {}
+        for slot, own in self._lessons.items():
+            if own:
+                rows = max(1, round(LESSON_SHARE * np.sum(trained.training.location == slot)))
+                lessons += [one[np.arange(max(rows, len(one))) % len(one)] for one in own]
+                means = np.array([stay_mean(one.rss) for one in own])
+                self._learned[self._numbers[slot]] = stay_mean(means)
+        self.model = trained.with_more(Patterns.joined(lessons)) if lessons else trained
+        self._forget_beliefs()
+
+    def _forget_beliefs(self) -> None:
+        for heard in self._heard.values():
+            heard.belief = None
 
     def _put(self, *slots: Slot) -> None:
         self._state.put(*slots)
@@ -95,19 +120,53 @@ class CarPark:
         """With the sensor's own time, a report that was overtaken by a newer one is ignored."""
         if (slot := self.slots.get(name)) is None:
             raise InputError(f"the model has no slot {name!r}")
-        if None not in (sensor_time_s, slot.sensor_time_s) and sensor_time_s <= slot.sensor_time_s:  # type: ignore[operator]
+        if self._is_overtaken(slot, sensor_time_s, now_s):
             return
+        self._reported_s[name] = now_s
+        if slot.reported_by:  # its own sensor has not seen that car
+            if not occupied:
+                self._put(replace(slot, sensor_time_s=sensor_time_s))
+                return
+            slot = self._reopen(slot, now_s)
         if occupied == slot.occupied:
             if sensor_time_s is not None:
                 self._put(replace(slot, sensor_time_s=sensor_time_s))
             return
-        self._put(Slot(name, occupied, since=now(), sensor_time_s=sensor_time_s))
+        gone = [one for one in self.slots.values() if one.reported_by == name]
+        self._put(
+            Slot(name, occupied, since=now(), sensor_time_s=sensor_time_s),
+            *(Slot(one.name, since=now(), sensor_time_s=one.sensor_time_s) for one in gone),
+        )
         if occupied:
             self._arrived_s[name], self._asked_s = now_s, -math.inf
+            self._publish({"type": "arrived", "slot": name, "tag": None})
+            return
+        for one in (slot, *gone):
+            self._arrived_s.pop(one.name, None)
+            self._heard.pop(one.tag or "", None)
+            self._publish({"type": "left", "slot": one.name, "tag": one.tag})
+
+    def _is_overtaken(self, slot: Slot, time_s: float | None, now_s: float) -> bool:
+        """And not from a sensor whose clock has restarted, or been set back."""
+        if time_s is None or slot.sensor_time_s is None or time_s > slot.sensor_time_s:
+            return False
+        back_s, longest_s = slot.sensor_time_s - time_s, self._timing.forget_s
+        is_soon = now_s - self._reported_s.get(slot.name, -math.inf) <= longest_s
+        if 0 <= time_s < back_s:  # nearer to a clock's start than to the last report
+            return is_soon and back_s <= longest_s
+        return back_s <= (LONGEST_OVERTAKING_S if is_soon else longest_s)
+
+    def _reopen(self, slot: Slot, now_s: float) -> Slot:
+        """A slot whose car another sensor reported now reports one itself. If that is soon, it is
+        the same car. If not, the slot was free, and the other sensor was right."""
+        other = self.slots[str(slot.reported_by)]
+        if now_s - self._arrived_s.get(other.name, -math.inf) < self._timing.forget_s:
+            self._put(replace(slot, reported_by=None))
         else:
-            self._arrived_s.pop(name, None)
-            self._heard.pop(slot.tag or "", None)
-        self._publish({"type": "arrived" if occupied else "left", "slot": name, "tag": slot.tag})
+            freed = Slot(slot.name, sensor_time_s=slot.sensor_time_s)
+            self._put(freed, replace(other, tag=slot.tag, confidence=1 - SENSOR_ERRORS))
+            self._publish(_located(self.slots[other.name], learned=False))
+        return self.slots[slot.name]
 
     def report(self, tag: str, receiver: str, read: Read, now_s: float, packet: Any = None) -> None:
         """A repeated report of one `packet` counts once."""
@@ -122,12 +181,13 @@ class CarPark:
             heard.last_s, heard.belief = now_s, None
 
     def _patterns(self, tag: str) -> Patterns:
-        return Patterns.from_reads(self.model.receivers, self._heard[tag].reads)  # type: ignore[arg-type]
+        reads: Any = self._heard[tag].reads
+        return self.model.prepared(Patterns.from_reads(self.model.receivers, reads))
 
     def _belief(self, tag: str) -> np.ndarray:
         heard = self._heard[tag]
         if heard.belief is None:
-            heard.belief = self.model.log_probabilities(self._patterns(tag))
+            heard.belief = self.model.without(self.silent).log_probabilities(self._patterns(tag))
         return heard.belief
 
     def _stop(self, tag: str, now_s: float) -> None:
@@ -143,6 +203,8 @@ class CarPark:
             tag: one for tag, one in self._heard.items() if now_s - one.last_s < timing.forget_s
         }
         waiting = [slot.name for slot in self.slots.values() if slot.occupied and not slot.tag]
+        explained = {slot.reported_by for slot in self.slots.values()}
+        waiting = [name for name in waiting if name not in explained]
         age_s = {name: now_s - self._arrived_s.setdefault(name, now_s) for name in waiting}
         fresh = [name for name in waiting if age_s[name] < timing.forget_s]
         # A car with no tag keeps its slot waiting, so the asking slows down.
@@ -187,45 +249,100 @@ class CarPark:
             and now_s - self._heard[tag].first_s >= timing.repeat_s
             for tag in tags
         )
-        for row, column in zip(rows, columns):
-            tag, slot, belief = tags[row], waiting[column], beliefs[row]
-            heard, confidence = self._heard[tag], float(np.exp(belief[names.index(slot)]))
-            agrees = names[belief.argmax()] == slot
+        # Those that agree come first, and leave fewer free slots to explain the rest.
+        pairs = [(names[beliefs[r].argmax()] != waiting[c], r, c) for r, c in zip(rows, columns)]
+        for disagrees, row, column in sorted(pairs):
+            tag, slot = tags[row], waiting[column]
+            heard = self._heard[tag]
             waited = min(age_s[slot], now_s - heard.first_s) >= timing.patience_s
-            if agrees and (complete or waited):
-                self._record(tag, slot, confidence, now_s)
-            # The sensor beats the classifier only if there is no doubt whose car it saw.
-            elif (
-                waited
-                and slot in fresh
+            if self.slots[slot].tag:
+                continue
+            # A disagreement is settled only if there is no doubt whose car the sensor saw.
+            is_its_car = (
+                slot in fresh
                 and len(tags) == len(fresh)
                 and heard.first_s >= self._arrived_s[slot] - timing.repeat_s
                 and heard.count >= timing.reads
                 and not self.where(tag)
-            ):
-                self._record(tag, slot, confidence, now_s, learn=True)
+            )
+            if (waited and is_its_car) if disagrees else (complete or waited):
+                self._settle(tag, slot, beliefs[row], is_its_car, now_s)
 
-    def _record(
-        self, tag: str, name: str, confidence: float, now_s: float, learn: bool = False
+    def _judged(self, name: str, patterns: Patterns, stay: np.ndarray) -> tuple[Finding, bool]:
+        """Also says whether the survey alone would have agreed with the sensor. Disputes with one
+        rival are judged together, which shows a small drift, and shows up a wrong lesson."""
+        reported, stays, learned = self._numbers[name], deque([stay], MOST_DISPUTES), self._learned
+        rival = int(self._trained.without(self.silent).log_probabilities(patterns).argmax())
+        if rival != reported:
+            if self._disputes.get(name, (None,))[0] == rival:
+                (stays := self._disputes[name][1]).append(stay)
+                learned = {slot: one for slot, one in learned.items() if slot != reported}
+            self._disputes[name] = rival, stays
+        is_free = np.array([not slot.tag for slot in self.slots.values()])
+        return self._arbiter.judge(stays, reported, is_free, learned), rival == reported
+
+    def _settle(
+        self, tag: str, name: str, belief: np.ndarray, is_its_car: bool, now_s: float
     ) -> None:
-        confidence, before = round(confidence, 4), self.where(tag)
-        changes = [replace(before, tag=None, confidence=None)] if before else []
-        with self._state.transaction():
-            if learn:
-                self._state.add_lesson(name, self._patterns(tag))
-            self._put(*changes, replace(self.slots[name], tag=tag, confidence=confidence))
-        if learn:
-            self.model = self._taught()
-            for heard in self._heard.values():
-                heard.belief = None
-        self._heard[tag] = _Heard(now_s, now_s)
-        self._publish(
-            {
-                "type": "located",
-                "tag": tag,
-                "slot": name,
-                "confidence": confidence,
-                "learned": learn,
-            }
+        patterns, names = self._patterns(tag), self.model.locations
+        self._note_silence(patterns)
+        reported, heard_as = self._numbers[name], int(belief.argmax())
+        slot, confidence, learns, retires = name, float(np.exp(belief[reported])), False, None
+        stay = stay_mean(patterns.rss)
+        if is_its_car and np.isfinite(stay).any():
+            finding, is_undisputed = self._judged(name, patterns, stay)
+            if heard_as != reported or not is_undisputed:
+                slot, confidence = names[finding.slot], finding.confidence
+            if slot != name:
+                retires = name
+            elif not is_undisputed and finding.drifted > 0.5:
+                # That a receiver is out of order is not to be learned as part of a slot.
+                is_wanted = heard_as != reported or len(self._lessons[name]) < ENOUGH_LESSONS
+                learns = is_wanted and not self.silent
+            elif is_undisputed and finding.drifted < UNCHANGED:
+                # It sounds as surveyed, so its own lessons, or those that misled, are out of date.
+                retires = names[heard_as]
+                self._disputes.pop(name, None)
+            if is_undisputed:
+                self._arbiter.confirm(stay, reported)
+            retires = retires if retires and self._lessons[retires] else None
+        before = self.where(tag)
+        changes = (
+            [
+                Slot(
+                    before.name,
+                    not before.reported_by,
+                    None,
+                    None,
+                    before.since,
+                    before.sensor_time_s,
+                )
+            ]
+            if before
+            else []
         )
+        found = replace(self.slots[slot], tag=tag, confidence=round(confidence, 4))
+        if not found.occupied:
+            found = replace(found, occupied=True, since=now(), reported_by=name)
+        with self._state.transaction():
+            if learns:
+                self._state.add_lesson(name, patterns)
+            if retires:
+                self._state.retire_lesson(retires)
+            self._put(*changes, found)
+        if learns or retires:
+            self._teach(retires or name)
+        self._heard[tag] = _Heard(now_s, now_s)
+        self._publish(_located(found, learns))
         self._stop(tag, now_s)
+
+    def _note_silence(self, patterns: Patterns) -> None:
+        before, self.silent = self.silent, self._watch.update(patterns.rss)
+        for name in sorted({*before} ^ {*self.silent}):
+            self._forget_beliefs()
+            self._publish({"type": "receiver", "receiver": name, "silent": name in self.silent})
+
+
+def _located(slot: Slot, learned: bool) -> Event:
+    event = {"type": "located", "tag": slot.tag, "slot": slot.name, "confidence": slot.confidence}
+    return event | {"learned": learned, "reported_by": slot.reported_by}

@@ -187,8 +187,8 @@ class Sheet:
             slow = [one for one in rest if 0 < _changes(one) <= 0.05 and one.is_numeric]
             if len(doubtful := antennas + slow * (not needs_location)) > len(antennas[:1]):
                 raise InputError(
-                    f"{self.name} has no header, and {' or '.join(map(self.title, doubtful))} "
-                    "could name the receiver of each read; give --receiver-column or --ignore-column"
+                    f"{self.name} has no header; {' or '.join(map(self.title, doubtful))} "
+                    "could name each read's receiver; give --receiver-column or --ignore-column"
                 )
             roles |= {"receiver": antennas} if antennas else {}
         if "receiver" in roles | chosen:

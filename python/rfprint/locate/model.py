@@ -1,17 +1,21 @@
 """Training a model of locations, and asking it where patterns come from."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from itertools import compress, count
 from math import dist
 from typing import Any, ClassVar
 
 import numpy as np
 
+from rfprint.calibration import check_false_accept
 from rfprint.errors import InputError
 from rfprint.labelled import natural_order
 from rfprint.learning import Split, calibration, folds, softmax
 from rfprint.locate.default import Committee
+from rfprint.locate.extent import Extent
 from rfprint.locate.paper import Classic, Points
 from rfprint.locate.patterns import Patterns, folded
 from rfprint.models import Model
@@ -23,6 +27,11 @@ BYTE_ENDS = (-128.0, -127.0)
 MOST_LOCATIONS = 5000
 MOST_VALIDATED, FEWEST_VALIDATED = 1_000_000, 600  # rows times locations; rows
 MOST_SCORED = 2_000_000  # rows times locations, at a time
+MOST_PARTIAL_MODELS = 16
+UNHEARD = "no receiver heard it"
+UNLIKE = "it is unlike every trained place; survey this one, or survey again if things have moved"
+TOO_NEAR = "an untrained place could sound as near; add receivers, or raise --false-accept"
+NEEDS_ALL = "a receiver is silent, and only the default method can do without it"
 
 
 @packable
@@ -55,10 +64,13 @@ class Scale:
 
 @dataclass
 class Fix:
-    """Where each row is. A row that no receiver heard has no location, and no confidence."""
+    """Where each row is. One that has no location has no confidence either, and a reason."""
 
     location: np.ndarray
     confidence: np.ndarray
+    label: np.ndarray  # the likeliest location, even where it is not given
+    reason: np.ndarray
+    silent: np.ndarray  # for each row and receiver, whether it had gone silent and was left out
 
 
 def pooled(scores: np.ndarray, streams: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
@@ -82,6 +94,14 @@ class LocationModel(Model):
     method: Committee | Classic
     sharpness: list[float]  # for each of WINDOWS
     validated: float | None  # the share of held-out training rows that were placed right
+    extent: Extent = None  # type: ignore[assignment]
+    false_accept: float | None = None  # of rows from untrained places; see `Extent.limit`
+
+    def __post_init__(self) -> None:
+        self._partial: dict[tuple[str, ...], LocationModel] = {}
+        if self.extent is None:  # as in a new model, or one of format 1
+            labels = _labels(self.training, self.locations)
+            self.extent = Extent.fit(self.training, labels, _sampled(_splits(labels, 5), labels))
 
     @property
     def receivers(self) -> list[str]:
@@ -94,8 +114,10 @@ class LocationModel(Model):
     def rehearse(self) -> None:
         if not np.isfinite(self.log_probabilities(self.training[:2])).all():
             raise ValueError("it gives no scores")
+        self.predict(self.training[:2])
 
-    def _prepared(self, patterns: Patterns) -> Patterns:
+    def prepared(self, patterns: Patterns) -> Patterns:
+        """With the model's receivers, and NaN for every value that means "not heard"."""
         return self.scale.applied(patterns.heard_by(self.receivers, self.training.named))
 
     def _check_signs(self, rss: np.ndarray) -> None:
@@ -120,71 +142,157 @@ class LocationModel(Model):
 
     def log_probabilities(self, patterns: Patterns) -> np.ndarray:
         """Of each location, from all the rows together."""
-        scores = self._calibrated(
-            self._scores(self._prepared(patterns)).mean(axis=0), len(patterns)
-        )
+        scores = self._calibrated(self._scores(self.prepared(patterns)).mean(axis=0), len(patterns))
         scores -= scores.max()
         return scores - np.log(np.exp(scores).sum())
+
+    @cached_property
+    def limit(self) -> float:
+        return self.extent.limit(self.false_accept)
+
+    def accepting(self, false_accept: float | None) -> "LocationModel":
+        """With another share of rows from untrained places that may be given a location."""
+        return (
+            replace(self, false_accept=check_false_accept(false_accept))
+            if false_accept is not None
+            else self
+        )
+
+    def _reasons(self, distances: np.ndarray, has_silent: np.ndarray) -> np.ndarray:
+        reasons = np.full(len(distances), None)
+        reasons[distances > self.limit] = TOO_NEAR
+        reasons[distances > self.extent.usual_limit] = UNLIKE
+        reasons[has_silent & (not isinstance(self.method, Committee))] = NEEDS_ALL
+        return reasons
+
+    def fix_of(self, patterns: Patterns, silent: tuple[str, ...] = ()) -> dict[str, Any]:
+        """One record from all the rows together, which have been `prepared`."""
+        model = self.without(silent)
+        belief = model.log_probabilities(patterns)
+        distance = self._capped(model.extent.distances(patterns.rss)).mean(keepdims=True)
+        label, (reason,) = (
+            self.locations[belief.argmax()],
+            self._reasons(distance, np.array([bool(silent)])),
+        )
+        record: dict[str, Any] = {
+            "location": None,
+            "confidence": 0.0,
+            "label": label,
+            "reason": reason,
+        }
+        if not reason:
+            record = {"location": label, "confidence": round(float(np.exp(belief.max())), 4)}
+            record |= dict(zip("xy", self.places.get(label, ())))
+        return record | ({"silent": list(silent)} if silent else {})
+
+    def without(self, silent: tuple[str, ...]) -> "LocationModel":
+        """As if those receivers had never heard anything. Only the default method can."""
+        if not silent or not isinstance(self.method, Committee):
+            return self
+        if silent not in self._partial:
+            if len(self._partial) >= MOST_PARTIAL_MODELS:
+                self._partial.clear()
+            rss = np.where(np.isin(self.receivers, silent), np.nan, self.training.rss)
+            is_deaf = np.isnan(rss).all()
+            self._partial[silent] = (
+                self if is_deaf else self._refitted(replace(self.training, rss=rss))
+            )
+        return self._partial[silent]
+
+    def _evidence(self, patterns: Patterns, silent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's scores, and its distance from the nearest place."""
+        scores, distances = self._scores(patterns), self.extent.distances(patterns.rss)
+        rows = np.flatnonzero(silent.any(axis=1))
+        kinds, which = np.unique(silent[rows], axis=0, return_inverse=True)
+        for k, kind in enumerate(kinds):
+            model, own = (
+                self.without(tuple(compress(self.receivers, kind))),
+                rows[which.ravel() == k],
+            )
+            scores[own] = model._scores(patterns[own])
+            distances[own] = model.extent.distances(patterns.rss[own])
+        return scores, distances
 
     def predict(
         self, patterns: Patterns, window: int = 1, streams: np.ndarray | None = None
     ) -> Fix:
         """With a `window`, each row is pooled with those before it of the same tag and file, or of
         the same number in `streams`."""
-        self._check_signs(patterns.heard_by(self.receivers, self.training.named).rss)
-        patterns = self._prepared(patterns)
+        patterns = patterns.heard_by(self.receivers, self.training.named)
+        self._check_signs(patterns.rss)
+        patterns, size = self.prepared(patterns), len(patterns)
         if streams is None:
-            streams = np.zeros(len(patterns), int)
+            streams = np.zeros(size, int)
             for key in (patterns.file, patterns.tag):
                 if key is not None and window > 1:
-                    streams = streams * len(patterns) + np.unique(key, return_inverse=True)[1]
+                    streams = streams * size + np.unique(key, return_inverse=True)[1]
         heard = np.isfinite(patterns.rss).any(axis=1)
         heard |= not np.isfinite(self.training.rss).any(axis=1).all()  # then silence has a place
         rows = np.flatnonzero(heard)[np.argsort(streams[heard], kind="stable")]
-        fix = Fix(np.full(len(patterns), None), np.zeros(len(patterns)))
-        names, step = (
-            np.array(self.locations, object),
-            max(min(8192, MOST_SCORED // len(self.locations)), 4 * window),
-        )
+        label, confidence, distance = np.full(size, None), np.zeros(size), np.zeros(size)
+        silent, names = self.extent.silent(patterns.rss), np.array(self.locations, object)
+        step = max(min(8192, MOST_SCORED // len(names)), 4 * window)
         for start in range(0, len(rows), step):
             lead = min(start, window - 1)
-            part = rows[start - lead : start + step]
-            scores, counts = self._scores(patterns[part]), np.ones(1)
+            part, counts = rows[start - lead : start + step], np.ones(1)
+            scores, distances = self._evidence(patterns[part], silent[part])
             if window > 1:
                 scores, counts = pooled(scores, streams[part], window)
+                distances = pooled(self._capped(distances)[:, None], streams[part], window)[0][:, 0]
             shares = softmax(self._calibrated(scores, counts[:, None]).astype("f4"))[lead:]
-            fix.location[part[lead:]] = names[shares.argmax(axis=1)]
-            fix.confidence[part[lead:]] = shares.max(axis=1)
-        return fix
+            best = shares.argmax(axis=1)
+            label[part[lead:]], distance[part[lead:]] = names[best], distances[lead:]
+            confidence[part[lead:]] = shares[np.arange(len(best)), best]
+        reason = self._reasons(distance, silent.any(axis=1))
+        reason[~heard] = UNHEARD
+        is_given = ~reason.astype(bool)
+        return Fix(np.where(is_given, label, None), confidence * is_given, label, reason, silent)
 
-    def records(self, patterns: Patterns, window: int = 1) -> Iterator[dict[str, Any]]:
-        """What `locate predict --json` prints."""
-        fix = self.predict(patterns, window)
+    def _capped(self, distances: np.ndarray) -> np.ndarray:
+        """For pooling, in which one wild row must not make strangers of the rest."""
+        return np.minimum(distances, 2 * self.extent.usual_limit)
+
+    def records(
+        self, patterns: Patterns, window: int = 1, fix: Fix | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """What `locate predict --json` prints. Give the `fix` if it has been worked out."""
+        fix = fix or self.predict(patterns, window)
         columns = {"location": fix.location, "confidence": fix.confidence.round(4)}
         columns |= {key: getattr(patterns, key) for key in ("tag", "file", "line")}
         keys = [key for key, column in columns.items() if column is not None]
+        remarks: dict[int, dict[str, Any]] = defaultdict(dict)
+        for row in np.flatnonzero(fix.reason).tolist():
+            remarks[row] = {"label": fix.label[row], "reason": fix.reason[row]}
+        for row in np.flatnonzero(fix.silent.any(axis=1)).tolist():
+            remarks[row]["silent"] = list(compress(self.receivers, fix.silent[row]))
         truths = [None] * len(patterns) if patterns.location is None else patterns.location.tolist()
         places = {folded(name): at for name, at in (patterns.places | self.places).items()}
         place_of = cache(lambda name: name and places.get(folded(name)))
-        for truth, *values in zip(truths, *(columns[key].tolist() for key in keys)):
+        for row, truth, *values in zip(count(), truths, *(columns[key].tolist() for key in keys)):
             record = dict(zip(keys, values))
             if point := place_of(record["location"]):
                 record["x"], record["y"] = point
                 if true_point := place_of(truth):
                     record["error"] = round(dist(point, true_point), 4)
-            yield record
+            yield record | remarks[row] if row in remarks else record
 
     def with_more(self, patterns: Patterns) -> "LocationModel":
         """Having learned these labelled rows as well, with the choices that it made before."""
-        patterns = self._prepared(patterns)
+        patterns = self.prepared(patterns)
         training = _bare(
             Patterns.joined([replace(one, is_log=False) for one in (self.training, patterns)])
         )
+        return self._refitted(training)
+
+    def _refitted(self, training: Patterns) -> "LocationModel":
         labels = _labels(training, self.locations)
+        method: Committee | Classic
         if isinstance(self.method, Committee):
-            return replace(self, training=training, method=self.method.refitted(training, labels))
-        method = Classic.fit(self.method.method, training, labels, self.locations)
-        return replace(self, training=training, method=method)
+            method = self.method.refitted(training, labels)
+        else:
+            method = Classic.fit(self.method.method, training, labels, self.locations)
+        extent = self.extent.refitted(training, labels)
+        return replace(self, training=training, method=method, extent=extent)
 
 
 def _bare(patterns: Patterns) -> Patterns:
@@ -227,8 +335,12 @@ def train(
     method: str = "default",
     not_heard: list[float] | None = None,
     receivers: Points | None = None,
+    false_accept: float | None = None,
 ) -> LocationModel:
-    """`not_heard` adds to the usual sentinels. `receivers` gives their places, for lateration."""
+    """`not_heard` adds to the usual sentinels. `receivers` gives their places, for lateration.
+    `false_accept` is the share of rows from untrained places that may be given a location."""
+    if false_accept is not None:
+        check_false_accept(false_accept)
     if method not in METHODS:
         raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
     if patterns.location is None:
@@ -273,4 +385,6 @@ def train(
         sharpness.append(calibration(scores, labels[tested][some], highest))
     right = np.mean((held_out + fitted.prior).argmax(axis=1) == labels[tested])
     validated = None if len(splits[0][0]) == len(labels) else float(right)
-    return LocationModel(locations, scale, patterns, fitted, sharpness, validated)
+    return LocationModel(
+        locations, scale, patterns, fitted, sharpness, validated, false_accept=false_accept
+    )

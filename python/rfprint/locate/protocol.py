@@ -82,7 +82,10 @@ def answer(park: CarPark, message: Any, now_s: float) -> dict[str, Any]:
         case "free":
             return {"free": park.free()}
         case "slots":
-            return {"slots": list(map(_described, park.slots.values()))}
+            return {
+                "slots": list(map(_described, park.slots.values())),
+                "silent": list(park.silent),
+            }
     raise InputError("type must be presence, rss, where, free or slots")
 
 

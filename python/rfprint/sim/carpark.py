@@ -41,6 +41,9 @@ class Site:
         towards = self._usual(like) - self._usual(slot)
         self._shadowing[slot] += 0.9 * towards + self._draw(SHADOWING_DB)
 
+    def shade(self, slot: str, losses_db: list[float]) -> None:
+        self._shadowing[slot] -= losses_db
+
     def _usual(self, slot: str) -> np.ndarray:
         distances = np.linalg.norm(np.array(list(RECEIVERS.values())) - SLOTS[slot], axis=1)
         return AT_A_METRE_DBM - 10 * EXPONENT * np.log10(distances) + self._shadowing[slot]

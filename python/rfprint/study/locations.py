@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rfprint.calibration import check_false_accept
 from rfprint.errors import InputError
-from rfprint.learning import Split, folds, progress_within
+from rfprint.learning import Split, folds, joined, progress_within
 from rfprint.locate import Patterns, train
 from rfprint.locate.model import Scale, pooled
 from rfprint.locate.paper import Points
@@ -27,6 +28,7 @@ NAMES = {
     "forest": "random forest",
     "knn": "kNN",
 }
+MOST_DRAWS = 12  # of which places to train on
 SPLITS = {
     "time": "each location's first 70 % of rows against its last 30 %",
     "folds": "five folds, each a stretch of every location's rows",
@@ -41,6 +43,7 @@ class Settings:
     not_heard: tuple[float, ...] = ()
     receivers: Points | None = None
     quick: bool = False
+    false_accept: float | None = None
 
 
 def _splits(patterns: Patterns, how: str) -> list[Split]:
@@ -94,8 +97,8 @@ def _trial(patterns: Patterns, method: str, settings: Settings) -> dict[str, Any
             trained_at, fix = time.process_time(), model.predict(tested)
             answers = [
                 fix.confidence,
-                fix.location,
-                model.predict(tested, settings.window, streams).location,
+                fix.label,
+                model.predict(tested, settings.window, streams).label,
             ]
         seconds.append(trained_at - start)
         counts = pooled(np.zeros((len(tested), 1)), streams, settings.window)[1]
@@ -113,7 +116,8 @@ def _bins(result: dict[str, Any]) -> list[tuple[float, float, int]]:
         result["answer"] == result["truth"],
         np.minimum(10 * result["confidence"], 9).astype(int),
     )
-    members = [tenth == k for k in np.unique(tenth)]
+    is_stated = result["confidence"] > 0  # a row that is refused has none
+    members = [is_stated & (tenth == k) for k in np.unique(tenth[is_stated])]
     return [(result["confidence"][one].mean(), right[one].mean(), one.sum()) for one in members]
 
 
@@ -135,6 +139,70 @@ def _summary(method: str, result: dict[str, Any], places: Points, window: int) -
             float(np.linalg.norm(np.diff(known, axis=1), axis=2).mean()), 4
         )
     return row
+
+
+def _strangers(patterns: Patterns, count: int, settings: Settings) -> dict[str, np.ndarray]:
+    """Trains on `count` places, several times over, and tries their later rows and the others."""
+    names, random = np.unique(np.asarray(patterns.location)), np.random.default_rng(count)
+    turn, parts = random.permutation(names), []
+    for start in np.unique(np.linspace(0, len(names), MOST_DRAWS, endpoint=False).astype(int)):
+        is_trained = np.isin(patterns.location, np.roll(turn, -start)[:count])
+        own, others = patterns[is_trained], patterns[~is_trained]
+        splits = _splits(own, settings.split)
+        known, tested = splits[start % len(splits)]
+        if len(set(own[known].location)) < 2 or not np.isfinite(own[known].rss).any():  # type: ignore[arg-type]
+            continue
+        # Which rows are refused does not depend on the method, so the quickest will do.
+        model = train(own[known], "nearest", false_accept=settings.false_accept)
+        for rows, is_stranger in ((own[tested], False), (others[:: 1 + len(others) // 2000], True)):
+            reasons = model.predict(rows).reason
+            parts.append(
+                {
+                    "passed": ~reasons.astype(bool),
+                    "is_stranger": np.full(len(rows), is_stranger),
+                    "level": np.fmax.reduce(rows.rss, axis=1),
+                }
+            )
+    return joined(parts) if parts else {}
+
+
+def _against_strangers(
+    findings: Findings, workers: Workers, patterns: Patterns, settings: Settings
+) -> None:
+    most = len(set(np.asarray(patterns.location).tolist())) - 1
+    if most < 2:
+        findings.say("Rows from an untrained place can be tried only with three locations or more.")
+        return
+    counts = sorted({*(count for count in (2, 8, 32, 128) if count < most), most})
+    # A table has no SNR; the strongest receiver's level stands for it.
+    low, high = np.nanquantile(np.fmax.reduce(patterns.rss, axis=1), [1 / 3, 2 / 3])
+    bands = {
+        "any": (-np.inf, np.inf),
+        f"to {low:g}": (-np.inf, low),
+        f"{low:g} to {high:g}": (low, high),
+        f"over {high:g}": (high, np.inf),
+    }
+    rows = []
+    for count, tried in zip(
+        counts, workers.map(_strangers, [(patterns, n, settings) for n in counts])
+    ):
+        for band, (above, upto) in bands.items() if tried else ():
+            inside = (tried["level"] > above) & (tried["level"] <= upto)
+            strangers, known = (
+                tried["passed"][inside & (tried["is_stranger"] == one)] for one in (True, False)
+            )
+            if len(strangers) and len(known):
+                rows.append(
+                    {
+                        "method": "any",
+                        "locations": count,
+                        "strongest": band,
+                        "strangers_passed": round(float(strangers.mean()), 4),
+                        "known_refused": round(float(1 - known.mean()), 4),
+                    }
+                )
+    if rows:
+        findings.table("Rows from a place that was left out", "strangers", rows)
 
 
 def _against_receivers(
@@ -179,13 +247,15 @@ def evaluate(
     patterns, order = in_time_order(
         Scale.of(patterns.rss, list(settings.not_heard)).applied(patterns)
     )
+    if settings.false_accept is not None:
+        check_false_accept(settings.false_accept)
     locations = set(np.asarray(patterns.location).tolist())
     if len(patterns) < 2 * len(locations) + 2:
         raise InputError("there are too few rows to test on: record several at each location")
     findings.say(
         f"{len(patterns)} rows, {len(locations)} locations and {len(patterns.receivers)} "
         f"receivers, {order}. Split: {SPLITS[settings.split]}. Pooling takes {settings.window} "
-        "rows."
+        "rows. Accuracy is of the likeliest location, whether or not the row is refused."
     )
     possible = {
         "plain": patterns.channel is not None,
@@ -209,6 +279,7 @@ def evaluate(
         plot.scatter(stated, right, 4 * np.sqrt(counts), label=NAMES[method])
     plot.legend()
     findings.page.figure(figure)
+    _against_strangers(findings, workers, patterns, settings)
     if len(patterns.receivers) > 2 and not settings.quick:
         _against_receivers(findings, workers, patterns, settings)
     return findings
