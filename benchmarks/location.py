@@ -13,11 +13,12 @@ from rfprint.locate.carpark import CarPark
 from rfprint.locate.occupancy import Occupancy
 from rfprint.sim.carpark import RECEIVERS, SLOTS, Site
 
-SITES = range(10, 22)  # the constants were chosen on sites 0 to 9
+SITES = range(100, 120)  # none that the constants were chosen on
 
 
 class Day:
-    """Cars come one at a time. Each site's model is trained on `visits` to each slot."""
+    """Cars come one at a time. Each site's model is trained on `visits` to each slot, and
+    has then seen one ordinary arrival in each."""
 
     def __init__(self, seed: int, folder: Path, visits: int = 20) -> None:
         self.site, self.random, self.now_s = Site(seed), np.random.default_rng(seed), 0.0
@@ -25,6 +26,8 @@ class Day:
         state = Occupancy(Path(tempfile.mkdtemp(dir=folder), "state"))
         state._rows("PRAGMA synchronous = OFF")
         self.park = CarPark(self.trained, state, lambda _: None)
+        for slot in SLOTS:
+            self.arrive(slot)
 
     def arrive(self, slot: str, reported: str | None = None) -> bool:
         """Whether the car was recorded in its slot."""

@@ -158,6 +158,14 @@ def test_the_slots_own_sensor_settles_an_overruling(stage, after_s, slot):
     assert (stage.park.where("car").name, stage.park.where("car").reported_by) == (slot, None)
 
 
+def test_a_receiver_that_weakens_everywhere_is_learned(stage):
+    for slot in SLOTS:
+        stage.site.shade(slot, [0, 0, 0, 0, 12, 0, 0])
+    assert np.mean([stage.visit(slot) == slot for slot in [*SLOTS] * 6]) >= 0.95
+    before, after = stage.accuracy()
+    assert before + 0.05 < after > 0.9
+
+
 def test_lessons_are_retired_when_the_drift_ends(model, stage):
     stage.site.obstruct("A4", like="A3")
     stage.site.shade("A4", [0, 0, 0, 0, 8, 0, 0])

@@ -88,7 +88,9 @@ def export(path, head, row, sides=()):
 
 
 @pytest.mark.parametrize("make", SCOPES)
-def test_an_oscilloscopes_export(tmp_path, make):
+@pytest.mark.parametrize("large", [0, 1 << 30])
+def test_an_oscilloscopes_export(tmp_path, make, large, monkeypatch):
+    monkeypatch.setattr("rfprint.table.PANDAS_FROM_BYTES", large)
     path = export(tmp_path / "a.CSV", *SCOPES[make])
     recording = open_recording(path)
     assert recording.sample_rate == pytest.approx(
@@ -106,7 +108,7 @@ def test_an_oscilloscopes_export(tmp_path, make):
         ("", "{v}{w:+}i", {}),
         ("", " ({v:e}{w:+e}j)", {}),
         (",I,Q\n", "{n},{v},{w}", {}),
-        (",0,1\n", "{n},{v},{w}", {"columns": "-,i,q"}),
+        (",0,1\n", "{n},{v},{w}", {"columns": "skip,i,q"}),
         ("# imag real\n", "{w} {v}", {}),
         ("t;Re;Im\n", "{t:e};{v};{w}", {}),
         ("", "{t},{v},{w}", {"columns": "time,i,q"}),
@@ -149,6 +151,23 @@ def test_doubtful_text_is_refused(tmp_path, head, row, options, cause):
         open_recording(export(tmp_path / "a.csv", head, row), **options)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_damage_gives_samples_or_a_message(tmp_path, seed):
+    random, outcomes = np.random.default_rng(seed), set()
+    for make in SCOPES:
+        whole = export(path := tmp_path / "a.csv", *SCOPES[make]).read_bytes()[:700]
+        for _ in range(4):
+            damaged = bytearray(whole)
+            for at in random.integers(len(whole), size=4):
+                damaged[at] = random.choice(list(b',;\n"\0 -.e9i'))
+            path.write_bytes(damaged)
+            try:
+                outcomes.add(len(open_recording(path).read()) > 0)
+            except InputError:
+                outcomes.add("refused")
+    assert outcomes == {True, "refused"}
+
+
 @pytest.mark.parametrize("format", ["WAV", "RF64", "WAVEX"])
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
 def test_every_wav(tmp_path, format, subtype):
@@ -188,6 +207,10 @@ def test_gnu_radios_file_meta_sink(tmp_path, detached):
     assert [capture.follows_gap for capture in recording.captures].count(True) == 1
     with pytest.raises(InputError, match="leave out --rate"):
         open_recording(path, 1e6)
+    headers = tmp_path / f"a.dat{'.hdr' * detached}"
+    headers.write_bytes(headers.read_bytes().replace(b"rx_time\x0c\0\0", b"rx_time\x0c\0\xff"))
+    with pytest.raises(InputError, match="damaged"):
+        open_recording(path)
 
 
 def save_hdf5_mat(path, **variables):

@@ -168,6 +168,11 @@ def test_a_location_may_be_called_anything(tmp_path, name):
         assert patterns.location.tolist()[:3] == [name, name, "gate"]
 
 
+def test_a_receiver_may_be_called_like_a_role(tmp_path):
+    patterns = read(tmp_path, CLEAN.replace("north,south", "Gateway,T"))
+    assert patterns.receivers == ["Gateway", "T"]
+
+
 def test_spellings_of_a_location_are_one_and_that_is_said(tmp_path):
     names = ["Caf\xe9 2", "Caf\xe9 2", "CAF\xc9  2", "Cafe\u0301 2"]
     patterns, line = told(tmp_path, "room,a,b\n" + "".join(f"{n},-50,-60\n" for n in names))

@@ -9,13 +9,14 @@ import json
 import math
 import re
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 from unicodedata import normalize
 from zipfile import ZipFile
 
@@ -130,7 +131,7 @@ class Table:
         self.header: Row = []
         self.units: Row = []
         self.start = self._find_start(is_heading)
-        self.width = max(1, *map(len, [self.header, *head[self.start :]]))
+        self.width = max(1, len(down), *map(len, [self.header, *head[self.start :]]))
 
     def _is_data(self, row: Row) -> bool:
         kinds = _kinds(row)
@@ -236,33 +237,57 @@ class TextTable(Table):
     def _opened(self) -> TextIO:
         return self._path.open(encoding="utf-8-sig", errors=self._errors)
 
-    def _read(self, start: int, width: int) -> list[Column]:
-        if self._path.stat().st_size >= PANDAS_FROM_BYTES and self.separator != " ":
-            import pandas
+    def _from(self, start: int) -> TextIO:
+        file = self._opened()
+        deque(islice(_split(file, self.separator), start), 0)
+        return file
 
-            with self._opened() as file, suppress(pandas.errors.ParserError):
-                for _ in islice(_split(file, self.separator), start):
-                    pass
-                frame = pandas.read_csv(
-                    file,
-                    sep=self.separator,
-                    names=range(width + 1),
-                    dtype="category",
-                    na_filter=False,
-                    skip_blank_lines=False,
-                    skipinitialspace=self.separator != "\t",
-                    nrows=MOST_CELLS // width + 1,
-                )
-                if len(frame) * width > MOST_CELLS:
-                    raise InputError(f"{self.name} has over {MOST_CELLS:,} cells")
+    def _frame(self, **settings: Any) -> Any:
+        import pandas
+
+        with self._from(self.start) as file:
+            frame = pandas.read_csv(
+                file,
+                sep=self.separator,
+                names=range(self.width + 1),
+                skipinitialspace=self.separator != "\t",
+                nrows=MOST_CELLS // self.width + 1,
+                **settings,
+            )
+        if len(frame) * self.width > MOST_CELLS:
+            raise InputError(f"{self.name} has over {MOST_CELLS:,} cells")
+        return frame
+
+    @property
+    def _is_large(self) -> bool:
+        return self._path.stat().st_size >= PANDAS_FROM_BYTES and self.separator != " "
+
+    def _read(self, start: int, width: int) -> list[Column]:
+        if self._is_large:
+            from pandas.errors import ParserError
+
+            with suppress(ParserError):  # at a row that is much too long, which `csv` can name
+                frame = self._frame(dtype="category", na_filter=False, skip_blank_lines=False)
                 parts = (frame[k].cat for k in frame)
                 return [Column("", list(one.categories), one.codes.to_numpy()) for one in parts]
-        with self._opened() as file:  # pandas gives up on a row that is much too long
+        with self._opened() as file:
             return _gathered(self.name, _split(file, self.separator), start, width)
 
     def numbers(self, columns: Sequence[int], kind: type) -> np.ndarray:
-        """Raises ValueError unless each of those cells is a plain number. For these, NumPy's reader
-        is as fast as pandas', and is already loaded."""
+        """Raises ValueError unless the cells are plain numbers, or in a large file blank."""
+        try:
+            return self._plain_numbers(columns, kind)
+        except ValueError:
+            if not self._is_large or kind is complex:
+                raise
+        has_commas = any("," in cell for cell in self.head[-1])
+        frame = self._frame(dtype=dict.fromkeys(columns, float), decimal=".,"[has_commas])
+        if frame[self.width].notna().any():
+            raise ValueError("a row is too long")
+        return frame[list(columns)].dropna(how="all").to_numpy()
+
+    def _plain_numbers(self, columns: Sequence[int], kind: type) -> np.ndarray:
+        """NumPy's reader is as fast as pandas', and is already loaded."""
         changes = {'"': "", "\N{MINUS SIGN}": "-"} | ({} if self.separator == "," else {",": "."})
         if kind is complex:
             changes |= {"i": "j", " + ": "+", " - ": "-"}
@@ -273,9 +298,7 @@ class TextTable(Table):
                 text = text.replace(old, new)
             return text.splitlines()
 
-        with self._opened() as file:
-            for _ in islice(_split(file, self.separator), self.start):
-                pass
+        with self._from(self.start) as file:
             whole = len(columns) == self.width  # then NumPy checks that no row is longer
             return np.loadtxt(
                 chain.from_iterable(iter(lambda: lines(file), [])),

@@ -32,8 +32,10 @@ def checkpoint_folder() -> Path:
 
 
 def _stamps(path: Path) -> list[tuple[str, int, int]]:
-    """What changes when the file does, or any file in the folder, or a SigMF file's other half."""
-    halves = [path.parent / (path.stem + end) for end in (".sigmf-data", ".sigmf-meta")]
+    """What changes when the file does, or any file in the folder, or a side file of a recording."""
+    ends = (".sigmf-data", ".sigmf-meta", ".TXT", ".txt")
+    halves = [path.parent / (path.stem + end) for end in ends]
+    halves += [path.parent / (path.name + end) for end in (".sigmf-meta", ".hdr")]
     files = sorted(path.rglob("*")) if path.is_dir() else [path, *halves]
     stats = [(file, file.stat()) for file in files if file.is_file() and file.suffix != ".pyc"]
     return [(str(file.absolute()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]

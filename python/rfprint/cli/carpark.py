@@ -76,7 +76,7 @@ def _show(event: dict[str, Any], park: "CarPark", as_json: bool) -> None:
     if as_json:
         Table(True).add_all([event])
     elif event["type"] == "located":
-        note = "; the slot sounds different now, so the pattern was learned" * event["learned"]
+        note = "; it is unlike the survey, so the pattern was learned" * event["learned"]
         if event["reported_by"]:
             note = f", though it was the sensor of {event['reported_by']} that reported it"
         print(printable(f"{event['tag']} is in {event['slot']} ({event['confidence']:.0%}){note}"))

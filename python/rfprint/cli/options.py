@@ -72,7 +72,7 @@ def add_sample_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--columns",
         metavar="ROLES",
-        help="of a text file or an array, such as time,i,q; each is time, i, q, signal or -",
+        help="of a text file or an array, such as time,i,q; each is time, i, q, signal or skip",
     )
 
 

@@ -23,6 +23,7 @@ MOST_TAGS, MOST_READS = 1000, 20  # being heard at once; kept from each receiver
 LESSON_SHARE = 0.25  # of a slot's training rows that one disagreement counts for
 ENOUGH_LESSONS = 8  # after which a slot learns only from disagreements
 MOST_DISPUTES = 10  # of one sensor, that are judged together
+SURE = 0.95  # of the slot, for any arrival to be learned where the survey is stale
 UNCHANGED = 0.2  # the chance of drift, below which a stay is as surveyed
 LONGEST_OVERTAKING_S = 3600
 
@@ -293,15 +294,17 @@ class CarPark:
             finding, is_undisputed = self._judged(name, patterns, stay)
             if heard_as != reported or not is_undisputed:
                 slot, confidence = names[finding.slot], finding.confidence
+            is_stale = self._arbiter.is_survey_stale and finding.confidence > SURE
             if slot != name:
                 retires = name
-            elif not is_undisputed and finding.drifted > 0.5:
+            elif finding.slot == reported and (finding.drifted > 0.5 or is_stale):
                 # That a receiver is out of order is not to be learned as part of a slot.
                 is_wanted = heard_as != reported or len(self._lessons[name]) < ENOUGH_LESSONS
                 learns = is_wanted and not self.silent
             elif is_undisputed and finding.drifted < UNCHANGED:
                 # It sounds as surveyed, so its own lessons, or those that misled, are out of date.
                 retires = names[heard_as]
+            if is_undisputed and finding.drifted < UNCHANGED:
                 self._disputes.pop(name, None)
             if is_undisputed:
                 self._arbiter.confirm(stay, reported)

@@ -29,8 +29,6 @@ ROLES = {
     "snr.* (tx|transmit)power.* (acc|gyr|mag)[a-z]*[xyz] .*count crhandle unnamed\\d* index id "
     "row no n number seq(uence)? z",
 }
-# A receiver may be called one of these, and is known by its strengths.
-SHORT_NAMES = {"t", "n", "x", "y", "z", "id", "no", "room", "point", "zone", "cell", "node", "port"}
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 Given = Mapping[str, Sequence[str]]  # a role's columns, by heading or by number from 1
 
@@ -132,8 +130,14 @@ class Sheet:
         self, free: list[Column], chosen: dict[str, list[Column]], labelled: bool
     ) -> dict[str, list[Column]]:
         ranked = {one: _role(one.name) for one in free if one.name}
-        for one in ranked:
-            if plain_name(one.name) in SHORT_NAMES and _is_dbm(one):
+        for one, role in ranked.items():
+            is_short = len(plain_name(one.name)) <= 2
+            if (
+                role
+                and (is_short or role[1] in ("location", "receiver", "reader"))
+                and _is_dbm(one)
+            ):
+                # A receiver may be called T, Room or Gateway, and is known by its strengths.
                 highest = np.nanmax(np.r_[one.numbers[one.numbers != 100], -np.inf])
                 ranked[one] = ranked[one] if highest > -20 else None
         found = defaultdict(list)

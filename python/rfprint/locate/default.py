@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.learning import Split, joined, softmax
-from rfprint.locate.experts import Ellipsoids, Histograms, Kernels, Neighbours, Summary
+from rfprint.locate.experts import Ellipsoids, Histograms, Kernels, NearRows, Summary
 from rfprint.locate.hopping import Fading, Phases, band_of
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
@@ -70,8 +70,8 @@ def _mixed(
     return np.log(shares + 1e-20) - prior
 
 
-def _neighbours(summary: Summary) -> Neighbours:
-    return Neighbours.fit(summary, NEIGHBOUR_WIDTH * summary.spread)
+def _neighbours(summary: Summary) -> NearRows:
+    return NearRows.fit(summary, NEIGHBOUR_WIDTH * summary.spread)
 
 
 def _best_share(scores: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> float:
@@ -92,7 +92,7 @@ class Committee:
     weights: dict[str, float]
     plain_weights: dict[str, float]  # for rows that do not give their channel
     prior: np.ndarray
-    neighbours: Neighbours | None = None  # mixed in, since a product would take on their certainty
+    neighbours: NearRows | None = None  # mixed in, since a product would take on their certainty
     neighbours_share: float = 0
 
     @classmethod

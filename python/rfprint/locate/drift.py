@@ -15,8 +15,8 @@ SENSOR_ERRORS = 0.05  # of reports
 DRIFTS = 0.05  # of arrivals find that their slot has changed
 DRIFT_DB = 6.0  # at each receiver; about what a van in the way costs
 STAY_ROWS = 5  # of the survey, that are taken as one stay
-SURVEY_DOUBT = 0.2  # of a slot's mean, against one stay's variance
-MOST_REMEMBERED = 51  # stays
+SURVEY_DOUBT = 0.3  # of a slot's mean, against one stay's variance
+MOST_REMEMBERED = 50  # stays
 FREEDOM = 30  # of the Student's t that a stay follows
 
 
@@ -33,7 +33,7 @@ class Finding:
 
 
 class Arbiter:
-    """It compares with the survey alone, so that nothing that was learned wrongly can sway it."""
+    """It compares with the survey alone, so that a wrong lesson can be found out."""
 
     def __init__(self, model: LocationModel) -> None:
         training = model.training
@@ -46,14 +46,23 @@ class Arbiter:
         self._stay = stays.T @ stays / len(stays) + 0.1 * np.diag((summary.spreads**2).mean(axis=0))
         drift = DRIFT_DB if model.scale.low > -1e3 else 2.5 * summary.spread
         self._drift = drift**2 * self._unit
-        # A survey of one visit shows no more in its stays than the noise of their rows.
-        shows_stays = STAY_ROWS * np.mean(stays**2) > 1.3 * np.mean(misses**2)
-        self._excesses = deque([0 if shows_stays else (drift / 2.5) ** 2] * 2, MOST_REMEMBERED)
+        self._misses: deque[np.ndarray] = deque(maxlen=MOST_REMEMBERED)
+        self._shift, self._excess = np.zeros(len(self._unit)), 0.0
 
     def confirm(self, stay: np.ndarray, slot: int) -> None:
-        """Of a stay that sensor and radio agree on. It shows how far stays lie from the survey."""
-        expected = (1 + SURVEY_DOUBT) * np.diag(self._stay)
-        self._excesses.append(np.nanmean((stay - self._means[slot]) ** 2 - expected))
+        """Of a stay that sensor and radio agree on. These show what the survey could not: that a
+        receiver has changed, or how stays differ, if there was only one visit."""
+        self._misses.append(np.nan_to_num(stay - self._means[slot]))
+        misses = np.array(self._misses)
+        expected, middle = (1 + SURVEY_DOUBT) * np.diag(self._stay), np.median(misses, axis=0)
+        is_clear = middle**2 > 14 * expected / len(misses)  # three standard errors of a median
+        self._shift = middle * is_clear * len(misses) / (len(misses) + 1)
+        excesses = ((misses - self._shift) ** 2 - expected).mean(axis=1)
+        self._excess = max(float(np.median([0, *excesses])), 0)
+
+    @property
+    def is_survey_stale(self) -> bool:
+        return self._excess + np.mean(self._shift**2) > np.diag(self._stay).mean()
 
     def _likelihoods(self, mean: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> np.ndarray:
         heard = np.isfinite(mean)
@@ -73,10 +82,10 @@ class Arbiter:
     ) -> Finding:
         """`stays` are the means of the sensor's latest arrivals that were disputed alike, with the
         new one. `learned` is the mean of the lessons of each slot that has any."""
-        mean = stay_mean(np.array(stays))
-        # What the survey did not show is half the stay's, and half an error in the survey's mean.
-        # Part of it is the tag's power, which all receivers share.
-        excess = max(np.median(self._excesses), 0) / 2 * (0.6 * self._unit + 0.4)
+        mean = stay_mean(np.array(stays)) - self._shift
+        # The excess is half the stay's, and half an error in the survey's mean. Part of it is the
+        # tag's power, which all receivers share.
+        excess = self._excess / 2 * (0.6 * self._unit + 0.4)
         spread = (self._stay + excess) / len(stays) + SURVEY_DOUBT * self._stay + excess
         same = self._likelihoods(mean, self._means, spread) + np.log(1 - DRIFTS)
         changed = self._likelihoods(mean, self._means, spread + self._drift)
@@ -87,13 +96,9 @@ class Arbiter:
         changed[reported] = np.logaddexp(changed[reported], alike.max())
         changed += np.log(DRIFTS)
         for slot, centre in learned.items():
-            known = self._likelihoods(mean, centre[None], spread + self._stay / 2)[0]
+            known = self._likelihoods(mean, centre[None] - self._shift, spread + self._stay / 2)[0]
             changed[slot] = np.logaddexp(changed[slot], known + np.log(0.5))
-        error = SENSOR_ERRORS / max(is_free.sum(), 1)
-        if np.trace(excess) > np.trace(self._stay) / 2:
-            # So poor a survey cannot clear a sensor that errs towards one slot again and again.
-            error *= 3 ** min(len(stays) - 1, 4)
-        prior = np.where(is_free, error, 1e-300)
+        prior = np.where(is_free, SENSOR_ERRORS / max(is_free.sum(), 1), 1e-300)
         prior[reported] = 1 - SENSOR_ERRORS
         shares = softmax((np.stack([same, changed]) + np.log(prior)).ravel()).reshape(2, -1)
         slot = int(shares.sum(axis=0).argmax())

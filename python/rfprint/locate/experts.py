@@ -136,7 +136,7 @@ class Kernels:
 
 @packable
 @dataclass
-class Neighbours:
+class NearRows:
     """A narrow bump around every training row. Where a place has a few patterns that come again
     almost exactly, as a phone's scans do, the smooth experts blur what a forest would find."""
 
@@ -146,7 +146,7 @@ class Neighbours:
     starts: np.ndarray  # of each location's rows
 
     @classmethod
-    def fit(cls, summary: Summary, width: float) -> "Neighbours":
+    def fit(cls, summary: Summary, width: float) -> "NearRows":
         centre, order = (summary.low + summary.high) / 2, np.argsort(summary.labels, kind="stable")
         rows = (summary.patterns.rss[order] - centre) / width
         heard, rows = np.isfinite(rows), np.nan_to_num(rows)

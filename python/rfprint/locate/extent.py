@@ -89,7 +89,7 @@ class Extent:
         """The furthest that a row may be from a place and still be given a location."""
         if false_accept is None:
             return self.usual_limit
-        rate = check_false_accept(false_accept) / 2  # the rest is for how much places differ
+        rate = check_false_accept(false_accept) / 4  # the rest is for how much places differ
         return min(self.usual_limit, -upper_limit(-self.strangers, rate))
 
     @cached_property

@@ -101,7 +101,7 @@ class LocationModel(Model):
         self._partial: dict[tuple[str, ...], LocationModel] = {}
         if self.extent is None:  # as in a new model, or one of format 1
             labels = _labels(self.training, self.locations)
-            self.extent = Extent.fit(self.training, labels, _sampled(_splits(labels, 5), labels))
+            self.extent = Extent.fit(self.training, labels, _splits(self.training, labels, 5))
 
     @property
     def receivers(self) -> list[str]:
@@ -304,7 +304,7 @@ def _labels(patterns: Patterns, locations: list[str]) -> np.ndarray:
     return np.array([numbers[name] for name in np.asarray(patterns.location).tolist()])
 
 
-def _splits(labels: np.ndarray, count: int) -> list[Split]:
+def _splits(patterns: Patterns, labels: np.ndarray, count: int) -> list[Split]:
     """A location with a single row is never left out."""
     alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
     splits = [
@@ -312,7 +312,9 @@ def _splits(labels: np.ndarray, count: int) -> list[Split]:
         for train, test in folds(labels, count)
     ]
     everything = np.arange(len(labels))
-    return [split for split in splits if len(split[1])] or [(everything, everything)]
+    heard = np.isfinite(patterns.rss).any(axis=1)
+    splits = [(known, test) for known, test in splits if len(test) and heard[known].any()]
+    return _sampled(splits or [(everything, everything)], labels)
 
 
 def _sampled(splits: list[Split], labels: np.ndarray) -> list[Split]:
@@ -358,7 +360,7 @@ def train(
     if patterns.named:  # a column of other numbers is no receiver
         patterns = patterns.with_columns(used, [patterns.receivers[k] for k in used])
     labels = _labels(patterns, locations)
-    splits = _sampled(_splits(labels, 5 if method == "default" else 2), labels)
+    splits = _splits(patterns, labels, 5 if method == "default" else 2)
     fitted: Committee | Classic
     if method == "default":
         fitted, held_out = Committee.fit(patterns, labels, splits)

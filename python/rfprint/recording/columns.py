@@ -22,7 +22,7 @@ ROLES = {
     "frequency": r"freq(uency)?[kmg]?(hz)?",
     "phase": r"phase|angle",
 }
-GIVEN_ROLES = ("time", "i", "q", "signal", "-")
+GIVEN_ROLES = ("time", "i", "q", "signal", "skip")
 # What instruments call the time between samples, or its inverse. Short names must start a line.
 STATED = (
     (r"sampl(?:e|ing)[ _]?(?:interval|period)|t(?:ime)? ?interval|[xt] ?inc|(?:x ?)?increment", -1),
@@ -105,7 +105,7 @@ def _channels(
     of = {role: [one for one, own in zip(columns, roles) if own == role] for role in {*ROLES, ""}}
     if of["i"] and len(of["i"]) == len(of["q"]):
         return [list(pair) for pair in zip(of["i"], of["q"])]
-    rest = [one for one, role in zip(columns, roles) if role not in ("time", "index", "-")]
+    rest = [one for one, role in zip(columns, roles) if role not in ("time", "index", "skip")]
     names = ", ".join(one.name for one in rest[:8])
     if of["frequency"] or not rest:
         raise InputError(f"{path} holds {'a spectrum, and ' * bool(rest)}no samples in time")

@@ -16,6 +16,13 @@ _WAV_PARTS = {"PCM_U8": "u1", "PCM_16": "i2", "PCM_24": "V3", "PCM_32": "i4"}
 _WAV_PARTS |= {"FLOAT": "f4", "DOUBLE": "f8"}
 _META_PARTS = {"bytes": "i1", "short": "i2", "int": "i4", "float": "f4", "double": "f8"}
 _META = re.compile(rb"[\x07\x09]\x07\x02.*rx_rate", re.S)  # a serialised dictionary with this key
+# PMT takes minutes over a damaged length, so it is given only values of the expected types.
+_META_FIELDS = re.compile(
+    rb"(?:[\x07\x09]\x07\x02\0(?:(?:\x04strt|\x05bytes)\x0b.{8}|\x04cplx[\0\x01]"
+    rb"|\x07rx_rate\x04.{8}|(?:\x04type|\x04size|\x07version)\x03.{4}"
+    rb"|\x07rx_time\x0c\0\0\0\x02\x0b.{8}\x04.{8})){8}\x06",
+    re.S,
+)
 LONGEST_TRAILER = 128  # an ID3 tag, which is no chunk
 LONGEST_META_HEADER = 1 << 20
 
@@ -74,15 +81,16 @@ def open_meta(path: Path, options: Options) -> Recording:
     forms, at, frequency_hz, due_s = set(), 0, 0.0, 0.0
     with reading(headers, "a File Meta Sink's headers"), headers.open("rb") as file:
         while len(fixed := file.read(parser.HEADER_LENGTH)) == parser.HEADER_LENGTH:
+            if not _META_FIELDS.fullmatch(fixed):
+                raise ValueError("one is damaged")
             try:
                 info = parser.parse_header(pmt.deserialize_str(fixed))
             except SystemExit as error:
-                raise ValueError("one is damaged") from error
+                raise ValueError("one lacks a field") from error
             if not 0 <= info["extra_len"] <= LONGEST_META_HEADER:
                 raise ValueError("one has an impossible length")
-            if info["has_extra"]:
-                parser.parse_extra_dict(pmt.deserialize_str(file.read(info["extra_len"])), info)
-            frequency_hz = pmt.to_double(info["rx_freq"]) if "rx_freq" in info else frequency_hz
+            if tuned := re.search(rb"\x07rx_freq(\x04.{8})", file.read(info["extra_len"]), re.S):
+                frequency_hz = pmt.to_double(pmt.deserialize_str(tuned[1]))
             kind = SampleType(np.dtype(_META_PARTS[info["type"]]), info["cplx"])
             kind, rate = replace(kind, channels=info["size"] // kind.frame_bytes), info["rx_rate"]
             at = file.tell() if headers == path else at
