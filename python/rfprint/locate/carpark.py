@@ -58,6 +58,14 @@ class _Heard:
         return max(map(len, self.reads.values()), default=0)
 
 
+@dataclass
+class _Decision:
+    slot: str
+    confidence: float | None = None  # the classifier's, unless there was a dispute
+    learns: bool = False
+    retires: str = ""  # the slot whose oldest lesson is out of date
+
+
 class CarPark:
     """`publish` gets each event, after it is safely in the state."""
 
@@ -282,61 +290,55 @@ class CarPark:
         is_free = np.array([not slot.tag for slot in self.slots.values()])
         return self._arbiter.judge(stays, reported, is_free, learned), rival == reported
 
+    def _decided(self, name: str, patterns: Patterns, heard_as: str) -> _Decision:
+        stay, names = stay_mean(patterns.rss), self.model.locations
+        finding, is_undisputed = self._judged(name, patterns, stay)
+        is_there = names[finding.slot] == name
+        is_stale = self._arbiter.is_survey_stale and finding.confidence > SURE
+        is_as_surveyed = is_undisputed and finding.drifted < UNCHANGED
+        if is_undisputed:
+            self._arbiter.confirm(stay, self._numbers[name])
+        if is_as_surveyed:
+            self._disputes.pop(name, None)
+        decision = _Decision(name)
+        if heard_as != name or not is_undisputed:
+            decision = _Decision(names[finding.slot], finding.confidence)
+        if decision.slot != name:
+            decision.retires = name
+        elif is_there and (finding.drifted > 0.5 or is_stale):
+            is_wanted = heard_as != name or len(self._lessons[name]) < ENOUGH_LESSONS
+            # That a receiver is out of order is not to be learned as part of a slot.
+            decision.learns = is_wanted and not self.silent
+        elif is_as_surveyed:  # so its own lessons, or those that misled, are out of date
+            decision.retires = heard_as
+        return decision
+
     def _settle(
         self, tag: str, name: str, belief: np.ndarray, is_its_car: bool, now_s: float
     ) -> None:
-        patterns, names = self._patterns(tag), self.model.locations
+        patterns, decision = self._patterns(tag), _Decision(name)
         self._note_silence(patterns)
-        reported, heard_as = self._numbers[name], int(belief.argmax())
-        slot, confidence, learns, retires = name, float(np.exp(belief[reported])), False, None
-        stay = stay_mean(patterns.rss)
-        if is_its_car and np.isfinite(stay).any():
-            finding, is_undisputed = self._judged(name, patterns, stay)
-            if heard_as != reported or not is_undisputed:
-                slot, confidence = names[finding.slot], finding.confidence
-            is_stale = self._arbiter.is_survey_stale and finding.confidence > SURE
-            if slot != name:
-                retires = name
-            elif finding.slot == reported and (finding.drifted > 0.5 or is_stale):
-                # That a receiver is out of order is not to be learned as part of a slot.
-                is_wanted = heard_as != reported or len(self._lessons[name]) < ENOUGH_LESSONS
-                learns = is_wanted and not self.silent
-            elif is_undisputed and finding.drifted < UNCHANGED:
-                # It sounds as surveyed, so its own lessons, or those that misled, are out of date.
-                retires = names[heard_as]
-            if is_undisputed and finding.drifted < UNCHANGED:
-                self._disputes.pop(name, None)
-            if is_undisputed:
-                self._arbiter.confirm(stay, reported)
-            retires = retires if retires and self._lessons[retires] else None
-        before = self.where(tag)
-        changes = (
-            [
-                Slot(
-                    before.name,
-                    not before.reported_by,
-                    None,
-                    None,
-                    before.since,
-                    before.sensor_time_s,
-                )
-            ]
-            if before
-            else []
-        )
-        found = replace(self.slots[slot], tag=tag, confidence=round(confidence, 4))
+        if is_its_car and np.isfinite(patterns.rss).any():
+            decision = self._decided(name, patterns, self.model.locations[belief.argmax()])
+        confidence = decision.confidence or float(np.exp(belief[self._numbers[name]]))
+        found = replace(self.slots[decision.slot], tag=tag, confidence=round(confidence, 4))
         if not found.occupied:
             found = replace(found, occupied=True, since=now(), reported_by=name)
+        changes = [found]
+        if before := self.where(tag):
+            emptied = replace(before, tag=None, confidence=None, reported_by=None)
+            changes.insert(0, replace(emptied, occupied=not before.reported_by))
+        retires = decision.retires if self._lessons.get(decision.retires) else ""
         with self._state.transaction():
-            if learns:
+            if decision.learns:
                 self._state.add_lesson(name, patterns)
             if retires:
                 self._state.retire_lesson(retires)
-            self._put(*changes, found)
-        if learns or retires:
+            self._put(*changes)
+        if decision.learns or retires:
             self._teach(retires or name)
         self._heard[tag] = _Heard(now_s, now_s)
-        self._publish(_located(found, learns))
+        self._publish(_located(found, decision.learns))
         self._stop(tag, now_s)
 
     def _note_silence(self, patterns: Patterns) -> None:
