@@ -13,6 +13,8 @@ PARTS = (
     "jobs",
     "wide",
     "wrong_epcs",
+    "reading",
+    "location",
     "memory",
     "verdicts",
     "assumptions",

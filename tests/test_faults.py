@@ -94,7 +94,7 @@ def test_a_damaged_foreign_or_newer_model_is_refused_and_left_alone(job, tmp_pat
                 new.writestr(name, change(old.read(name)) if name == member else old.read(name))
         return path.read_bytes()
 
-    newer = rewritten("header.json", lambda text: text.replace(b'"version": 1', b'"version": 2'))
+    newer = rewritten("header.json", lambda text: text.replace(b'"version": 1', b'"version": 99'))
     code = rewritten("content.json", lambda _: b'{"class": "eval", "fields": {"source": "1"}}')
     other = next(one for one in MODELS if not one.name.startswith(job)).read_bytes()
     for content, cause in (
@@ -123,7 +123,7 @@ def test_a_damaged_foreign_or_newer_model_is_refused_and_left_alone(job, tmp_pat
 def test_a_foreign_or_newer_state_is_refused(rfprint, store_path, tmp_path):
     newer = shutil.copy(FIXTURES / "state-v1.db", tmp_path)
     with closing(sqlite3.connect(newer)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     words = [
         "locate",
         "serve",
