@@ -1,5 +1,5 @@
 id: rfprint_csi_source
-label: Nexmon CSI Source
+label: CSI Source
 category: '[RF Fingerprint]/Wi-Fi'
 flags:
 - python
@@ -35,8 +35,10 @@ templates:
   imports: import rfprint
   make: rfprint.csi_source(path=${path}, port=${port}, chip=${chip}, bandwidth=${bandwidth})
 documentation: |
-  Gives each Wi-Fi packet's channel state information: the 52 subcarriers of its primary 20 MHz.
+  Gives each Wi-Fi packet's channel state information.
 
-  Capture: a pcap or pcapng file from Nexmon. Without one, it listens on the UDP port of 127.0.0.1.
-  out: a vector for each packet, with tags that name the sender.
+  Capture: a pcap or pcapng file from Nexmon, or an Intel 5300, Atheros or ESP32 log. Without one, it
+  listens to Nexmon on the UDP port of 127.0.0.1.
+  out: for each Nexmon packet a vector, of the 52 subcarriers of its primary 20 MHz. A packet with
+  several antennas takes several. Tags name the sender.
 file_format: 1

@@ -9,7 +9,7 @@ import pytest
 
 from rfprint import InputError
 from rfprint.wifi import Nexmon, skews_in
-from rfprint.wifi.nexmon import SUBCARRIERS
+from rfprint.wifi.csi import SUBCARRIERS
 from rfprint.wifi.sources import Capture
 
 BSSID = bytes.fromhex("02000000000a")
@@ -121,6 +121,65 @@ def test_a_cut_file_keeps_its_whole_packets(tmp_path, writer):
     for cut in (1, 100, 320):
         path.write_bytes(whole[:-cut])
         assert [len(batch.csi) for batch in Capture(path).batches()] == [4]
+
+
+VALUES = np.c_[np.fft.fftfreq(64, 1 / 64), np.ones(64)].astype("<i2").tobytes()
+SENDER, OTHER, SETTINGS = (
+    bytes([2, 0, 0, 0, 0, 1]),
+    bytes([2, 0, 0, 0, 0, 9]),
+    b"\0\0\x24\xd0\x65\0",
+)
+USUAL = b"\x11\x11\xd0\x88" + SENDER + bytes(2) + SETTINGS
+
+
+def with_header(path, header, after=b""):
+    udp = dpkt.udp.UDP(dport=5500, ulen=8 + len(header + VALUES), data=header + VALUES)
+    frame = bytes(dpkt.ethernet.Ethernet(data=dpkt.ip.IP(p=17, data=udp)))
+    return write(path, 1, [(0, frame + after)] * 3)
+
+
+@pytest.mark.parametrize(
+    ("header", "after", "receiver"),
+    [
+        (USUAL, b"", "43455c0 core 0, 20 MHz at 5 GHz"),
+        (USUAL, b"\1\2\3\4", "43455c0 core 0, 20 MHz at 5 GHz"),
+        (USUAL[:16] + b"\xdc\xa6", b"", "43455c0 core 0, 20 MHz at 5 GHz"),
+        (USUAL + bytes(range(52)), b"", "43455c0 core 0, 20 MHz at 5 GHz"),
+        (
+            b"\x11" * 4 + OTHER + SENDER + OTHER + bytes(16) + SETTINGS,
+            b"",
+            "43455c0 core 0, 20 MHz at 5 GHz",
+        ),
+        (b"\x11" * 4 + SENDER + b"\0\0\x13\x02", b"", "43455c0 core 0, 20 MHz"),
+    ],
+)
+def test_each_of_nexmons_headers(tmp_path, header, after, receiver):
+    nexmon = Nexmon("43455c0", 20) if len(header) == 14 else None
+    (batch,) = Capture(with_header(tmp_path / "a", header, after), nexmon).batches()
+    assert (batch.mac, batch.receiver) == ("02:00:00:00:00:01", f"bcm{receiver}")
+    np.testing.assert_array_equal(batch.csi, [SUBCARRIERS + 1j] * 3)
+
+
+@pytest.mark.parametrize(("code", "chip"), [(b"\x03\0", "4358"), (b"\x34\xe8", "4366c0")])
+def test_other_firmwares_codes_for_a_chip(tmp_path, code, chip):
+    (batch,) = Capture(with_header(tmp_path / "a", USUAL[:16] + code)).batches()
+    assert batch.receiver.startswith(f"bcm{chip} ")
+
+
+@pytest.mark.parametrize(
+    ("header", "nexmon", "cause"),
+    [
+        (USUAL + b"\1" * 4, None, "header of 22 bytes"),
+        (USUAL + b"\1" * 12, None, "header of 30 bytes"),
+        (USUAL + b"\0" * 26, None, "no layout that is known"),  # as long as a fork's, but unlike it
+        (USUAL[:14], None, "give --chip"),
+        (USUAL, Nexmon("4358"), "--chip says 4358"),
+        (USUAL, Nexmon(None, 40), "not --bandwidth 40"),
+    ],
+)
+def test_a_header_that_is_not_known_is_never_guessed_at(tmp_path, header, nexmon, cause):
+    with pytest.raises(InputError, match=cause):
+        list(Capture(with_header(tmp_path / "a", header), nexmon).batches())
 
 
 def test_other_captures_are_named(tmp_path):

@@ -41,7 +41,7 @@ class Crowd:
     each other, so their own distances show it. Nearer than those reach, the chance falls as a
     power of the distance: the number of ways in which the radios differ."""
 
-    foot: float  # the distance at which the power law takes over
+    foot: np.ndarray | float  # the distance at which the power law takes over
     share: float  # of strangers that are nearer than that
     ways: float
     weight: float  # the number of distances that `ways` is worth
@@ -56,6 +56,11 @@ class Crowd:
         spread = weight / ways + np.log(ordered[count] / ordered[:count]).sum()
         share = (count + 1) / (len(ordered) + 1)
         return cls(float(ordered[count]), share, float((weight + count) / spread), weight + count)
+
+    def reach(self, chance: np.ndarray | float) -> np.ndarray:
+        """The distance within which a stranger comes with that chance."""
+        nearer = self.weight * (np.maximum(self.share / chance, 1) ** (1 / self.weight) - 1)
+        return self.foot * np.exp(-nearer / self.ways)
 
     def chance_within(self, distance: np.ndarray | float) -> np.ndarray:
         """For one stranger and one enrolled radio. It allows for the doubt in `ways`."""

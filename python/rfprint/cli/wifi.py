@@ -1,12 +1,13 @@
 import argparse
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rfprint.calibration import check_false_accept
 from rfprint.cli import evaluation, options
 from rfprint.cli.output import Table, say
 from rfprint.errors import InputError
@@ -17,6 +18,7 @@ from rfprint.wifi import (
     METHODS,
     Identifier,
     Nexmon,
+    Skew,
     WifiModel,
     identify,
     read_device,
@@ -24,12 +26,11 @@ from rfprint.wifi import (
     skews_in,
     train,
 )
-from rfprint.wifi.dataset import captures_among
 from rfprint.wifi.identify import LIVE_WINDOW, check_enrolment
 from rfprint.wifi.method import WINDOW
 from rfprint.wifi.nexmon import BANDWIDTHS, CHIPS
 from rfprint.wifi.skew import FITS
-from rfprint.wifi.sources import Stream
+from rfprint.wifi.sources import Stream, captures_among
 
 _FOLDER = "a folder of CSI or beacon captures for each device"
 
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = options.actions(parser)
 
     command = add("skew", "measure each access point's clock from its beacons", _skew)
-    command.add_argument("captures", nargs="+", metavar="capture", help="pcap or pcapng")
+    command.add_argument("captures", nargs="+", metavar="capture", help="pcap, pcapng or a folder")
     command.add_argument("--fit", choices=FITS, default="auto", help="that gives skew_ppm")
     options.add_json(command)
 
@@ -67,7 +68,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "identify", "say who each sender is, and whether its address is its own", _identify
     )
     command.add_argument("model")
-    command.add_argument("files", nargs="*", metavar="file", help="captures; - is standard input")
+    # With "*", argparse would refuse files that come after an option.
+    command.add_argument(
+        "files",
+        nargs="+",
+        default=[],
+        metavar="file",
+        help="captures, CSI logs or folders; - is standard input",
+    ).required = False
     command.add_argument(
         "--udp", type=options.ranged(int, 0, 65535), metavar="PORT", help="listen on 127.0.0.1"
     )
@@ -78,6 +86,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"for each verdict (default: a whole file, or {LIVE_WINDOW} of a live stream)",
     )
     command.add_argument("--beacons", metavar="CAPTURE", help="taken beside the CSI, for its skews")
+    command.add_argument("--name", help="check every sender against this device, not its address's")
+    options.add_false_accept(command)
     options.add_json(command)
     _add_capture_options(command)
 
@@ -86,6 +96,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "folder", nargs="?", type=Path, metavar="dir", help=f"{_FOLDER} (default: a simulation)"
     )
     command.add_argument("--test", type=Path, metavar="DIR", help="another campaign; run both ways")
+    options.add_false_accept(command)
     evaluation.add_options(command, "wifi.html")
     _add_capture_options(command, with_mac=True)
     _add_simulation(command, 8)
@@ -106,7 +117,7 @@ def _mac(text: str) -> str:
 
 
 def _add_capture_options(parser: argparse.ArgumentParser, with_mac: bool = False) -> None:
-    group = parser.add_argument_group("for captures that do not say")
+    group = parser.add_argument_group("for Nexmon captures that do not say")
     group.add_argument(
         "--chip", type=lambda t: t.lower().removeprefix("bcm"), choices=CHIPS.values()
     )
@@ -129,9 +140,30 @@ def _nexmon(arguments: argparse.Namespace) -> Nexmon:
     return Nexmon(arguments.chip, arguments.bandwidth)
 
 
+def _captures(names: Sequence[str]) -> list[str]:
+    """With each folder's captures in its place."""
+    files: list[str] = []
+    for name in names:
+        is_folder = name != "-" and Path(name).is_dir()
+        if not (found := captures_among(visible_files(Path(name))) if is_folder else [name]):
+            raise InputError(f"{name} is a folder with no captures or logs of CSI in it")
+        files += map(str, found)
+    return files
+
+
+def _skews(name: str, fit: str = "auto") -> list[tuple[str, list[Skew]]]:
+    """Of a capture, or of each in a folder, where some may hold nothing but CSI."""
+    if (files := _captures([name])) == [name]:
+        return [(name, skews_in(name, fit))]
+    found = [(file, skews) for file in files if (skews := skews_in(file, fit, may_lack=True))]
+    if not found:
+        raise InputError(f"no capture in {name} has beacons")
+    return found
+
+
 def _skew(arguments: argparse.Namespace) -> int:
-    found = [(name, skews_in(name, arguments.fit)) for name in arguments.captures]
-    columns = {"file": max(map(len, arguments.captures))} if len(found) > 1 else {}
+    found = [one for name in arguments.captures for one in _skews(name, arguments.fit)]
+    columns = {"file": max(len(name) for name, _ in found)} if len(found) > 1 else {}
     columns |= {"bssid": 17, "beacons": 7, "clock": 5, "skew_ppm": 9, "error_ppm": 9, "reason": 0}
     Table(arguments.json, **columns).add_all(
         {"file": name, **skew.record()} for name, skews in found for skew in skews
@@ -176,7 +208,7 @@ def _enroll(arguments: argparse.Namespace) -> int:
     name = arguments.name or (len(paths) == 1 and paths[0].is_dir() and paths[0].resolve().name)
     if not name:
         raise InputError("give the device a --name, or give one folder that is named after it")
-    files = [file for path in paths for file in captures_among(visible_files(path)) or [path]]
+    files = list(map(Path, _captures(arguments.captures)))
     if len({file.parent for file in files}) > 1 and not arguments.name:
         raise InputError(f"{paths[0]} holds folders; enrol each, or give them all one --name")
     with locked(arguments.model):
@@ -221,16 +253,21 @@ def _identify(arguments: argparse.Namespace) -> int:
     if (arguments.udp is None) == (not arguments.files):
         raise InputError("give either captures or --udp PORT")
     model, nexmon = WifiModel.load(arguments.model), _nexmon(arguments)
-    skews = skews_in(arguments.beacons) if arguments.beacons else []
-    columns = {"file": max(map(len, arguments.files))} if arguments.files else {}
+    files, timed = (
+        _captures(arguments.files),
+        _skews(arguments.beacons) if arguments.beacons else [],
+    )
+    skews = [skew for _, own in timed for skew in own]
+    asked = skews, arguments.false_accept, arguments.name
+    columns = {"file": max(map(len, files))} if files else {}
     table = _VerdictTable(
         arguments.json, **columns, mac=17, packets=7, label=12, verdict=12, reason=0
     )
-    for name in arguments.files:
+    for name in files:
         window = arguments.window or (LIVE_WINDOW if name == "-" else None)
-        table.show(identify(model, name, nexmon, window, skews))
+        table.show(identify(model, name, nexmon, window, *asked))
     if not arguments.files:
-        identifier = Identifier(model, arguments.window or LIVE_WINDOW, skews)
+        identifier = Identifier(model, arguments.window or LIVE_WINDOW, *asked)
         _listen(identifier, Stream(arguments.udp, nexmon), table)
     return 0 if table.all_genuine else 1
 
@@ -241,17 +278,19 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     if arguments.test and not arguments.folder:
         raise InputError("--test needs a folder to train on as well")
 
+    rate = check_false_accept(arguments.false_accept)
+
     def study(workers: Any) -> Any:
         if not arguments.folder:
             origin = f"{arguments.devices} devices of one model, seed {arguments.seed}"
             return wifi.evaluate(
-                workers, wifi.simulated(arguments.devices, arguments.seed), origin, True
+                workers, wifi.simulated(arguments.devices, arguments.seed), origin, True, rate
             )
         folders = [one.resolve() for one in (arguments.folder, arguments.test) if one]
         sets = [read_devices(one, _nexmon(arguments), arguments.mac, workers) for one in folders]
         names = [folder.name for folder in folders]
         trials = wifi.both_ways(names, *sets) if arguments.test else wifi.by_capture(*sets)
-        return wifi.evaluate(workers, trials, " and ".join(names), False)
+        return wifi.evaluate(workers, trials, " and ".join(names), False, rate)
 
     return evaluation.run(arguments, study)
 

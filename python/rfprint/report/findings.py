@@ -73,6 +73,23 @@ class Findings:
         rates = {method: list(rates.values()) for method, rates in series.items()}
         self.page.figure(figures.rate_curves(title, across.replace("_", " "), steps, rates))
 
+    def strangers(
+        self, false_accept: float, outcomes: Mapping[tuple[int, float | None], tuple[Rate, Rate]]
+    ) -> None:
+        """By the number enrolled and the SNR: the strangers that passed, and the enrolled."""
+        rows = [
+            {
+                "enrolled": enrolled,
+                "snr_db": snr_db,
+                "strangers_passed": strangers,
+                "enrolled_passed": own,
+                "false_accept": false_accept,
+            }
+            for (enrolled, snr_db), (strangers, own) in outcomes.items()
+        ]
+        if rows:
+            self.table("Strangers passed, by number enrolled and SNR", "false_accepts", rows)
+
     def confusion(self, title: str, truths: Sequence[str], answers: Sequence[str]) -> None:
         """Left out beyond 40 classes, where it could not be read."""
         rows = list(dict.fromkeys(truths))

@@ -44,6 +44,11 @@ class Rate:
         )
 
 
+def crowd_sizes(most: int, fewest: int) -> list[int]:
+    """The numbers enrolled at which strangers are tried."""
+    return [size for size in sorted({1, 2, 4, 8, 20, most}) if fewest <= size <= most]
+
+
 def det_curve(genuine: np.ndarray, impostor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """False-accept and false-reject rates at every threshold, from the strictest down."""
     thresholds = np.r_[np.inf, np.unique(np.r_[genuine, impostor])[::-1]]

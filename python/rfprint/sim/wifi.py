@@ -9,7 +9,8 @@ import numpy as np
 
 from rfprint.wifi import Evidence
 from rfprint.wifi.beacons import RADIOTAP
-from rfprint.wifi.nexmon import MAGIC, SUBCARRIERS
+from rfprint.wifi.csi import SUBCARRIERS
+from rfprint.wifi.nexmon import MAGIC
 from rfprint.wifi.skew import estimate
 
 CLIMATES = {

@@ -8,20 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from rfprint.calibration import FALSE_ACCEPT
 from rfprint.errors import InputError
 from rfprint.learning import joined
 from rfprint.report import figures
 from rfprint.report.findings import Findings
-from rfprint.report.statistics import Rate, det_curve, rejected_at
+from rfprint.report.statistics import Rate, crowd_sizes, det_curve, rejected_at
 from rfprint.sim.wifi import CLIMATES, any_climate, like_radios
 from rfprint.verdict import COUNTERFEIT, GENUINE
 from rfprint.wifi import Evidence, WifiModel, train
 from rfprint.wifi.dataset import Devices
-from rfprint.wifi.judging import Heard, decided, fit_of
+from rfprint.wifi.heard import Heard
+from rfprint.wifi.judging import decided, fit_of
 from rfprint.wifi.method import WINDOW
 from rfprint.workers import Workers
 
 NAMES = {"default": "default", "paper": "the paper's network", "direct": "direct CSI"}
+ADDED_NOISE_DB = (None, 30, 20)  # below the CSI; None adds no noise
+MOST_PACKETS, MOST_CAPTURES, MOST_MODELS = 200, 4, 8  # of a capture, a device and a size
 Result = dict[str, np.ndarray]
 
 
@@ -97,22 +101,24 @@ def _only(devices: Devices, evidence: str) -> Devices:
     return {name: kept for name, own in devices.items() if (kept := chosen(own))}
 
 
-def _judged(model: WifiModel, one: Evidence, rows: slice) -> tuple[str, np.ndarray, list[str]]:
+def _judged(
+    model: WifiModel, one: Evidence, rows: slice, false_accept: float
+) -> tuple[str, np.ndarray, list[str]]:
     """The best match; then the misfit and the verdict, as if it had each device's address."""
     heard = Heard("", next(iter(one.csi), None), skew=one.skew)
     if heard.receiver:
-        heard.absorb(model, csi := one.csi[heard.receiver][rows])
-    fit = fit_of(model, heard)
-    verdicts = [decided(model, heard, fit, k)[0] for k in range(len(model.devices))]
-    if (best := fit.best) is not None and heard.usable:  # no other can pass
-        heard = Heard("", heard.receiver, skew=one.skew)
-        heard.absorb(model, csi, best)
-        verdicts[best] = decided(model, heard, fit, best)[0]
+        heard.absorb(
+            model, one.csi[heard.receiver][rows]
+        )  # held against the best: no other can pass
+    fit = fit_of(model, heard, false_accept)
+    verdicts, best = [decided(model, heard, fit, k)[0] for k in range(len(model.devices))], fit.best
     label = "" if best is None else model.devices[best].name
     return label, np.nan_to_num(fit.misfit, nan=1e9), verdicts
 
 
-def _run(known: Devices, tested: Devices, method: str, evidence: str) -> Result:
+def _run(
+    known: Devices, tested: Devices, method: str, evidence: str, false_accept: float = FALSE_ACCEPT
+) -> Result:
     model, rows = train(_only(known, evidence), method), []
     names = np.array([device.name for device in model.devices])
     for truth, own in _only(tested, evidence).items():
@@ -120,11 +126,62 @@ def _run(known: Devices, tested: Devices, method: str, evidence: str) -> Result:
             count = len(next(iter(one.csi.values()), []))
             windows = [slice(k, k + WINDOW) for k in range(0, count - WINDOW + 1, WINDOW)]
             for k, part in enumerate([slice(None), *(windows or [slice(None)])]):
-                rows.append((truth, one.file, k == 0, names == truth, *_judged(model, one, part)))
+                judged = _judged(model, one, part, false_accept)
+                rows.append((truth, one.file, k == 0, names == truth, *judged))
     keys = ("truth", "file", "whole", "own", "label", "misfit", "verdict")
     result = dict(zip(keys, map(np.array, zip(*rows))))
     verdicts = result.pop("verdict")
     return result | {"passes": verdicts == GENUINE, "accused": verdicts == COUNTERFEIT}
+
+
+def _noisier(one: Evidence, snr_db: float | None, random: np.random.Generator) -> Evidence:
+    def changed(csi: np.ndarray) -> np.ndarray:
+        if snr_db is None:
+            return csi
+        noise = random.normal(0, 0.5**0.5, (*csi.shape, 2)).view(complex)[..., 0]
+        level = np.sqrt(np.mean(np.abs(csi) ** 2, axis=-1, keepdims=True))
+        return (csi + noise * level * 10 ** (-snr_db / 20)).astype("c8")
+
+    return replace(one, csi={key: changed(csi[:MOST_PACKETS]) for key, csi in one.csi.items()})
+
+
+def _among_strangers(
+    known: Devices, tested: Devices, evidence: str, false_accept: float
+) -> dict[float | None, tuple[list[bool], list[bool]]]:
+    """By SNR: whether each capture passes under some other device's address, if its own device is
+    not in `known`; and whether it passes under its own, if it is."""
+    model, random = train(_only(known, evidence)), np.random.default_rng(0)
+    names = [device.name for device in model.devices]
+    results: dict[float | None, tuple[list[bool], list[bool]]] = {}
+    for snr_db in ADDED_NOISE_DB[: 1 if evidence == "skew" else None]:
+        results[snr_db] = strangers, own = list[bool](), list[bool]()
+        for truth, captures in _only(tested, evidence).items():
+            for one in captures[:: -(-len(captures) // MOST_CAPTURES)]:
+                verdicts = _judged(model, _noisier(one, snr_db, random), slice(None), false_accept)[
+                    2
+                ]
+                if truth in names:
+                    own.append(verdicts[names.index(truth)] == GENUINE)
+                else:
+                    strangers.append(GENUINE in verdicts)
+    return results
+
+
+def _report_strangers(
+    findings: Findings, workers: Workers, trial: Trial, evidence: str, false_accept: float
+) -> None:
+    known, tested = trial.splits[0]
+    names, outcomes = list(_only(known, evidence)), {}
+    for size in crowd_sizes(len(names) if tested.keys() - set(names) else len(names) - 1, 1):
+        starts = range(0, len(names), -(-len(names) // MOST_MODELS)) if size < len(names) else [0]
+        crowds = [{name: known[name] for name in (2 * names)[k : k + size]} for k in starts]
+        results = workers.map(
+            _among_strangers, [(one, tested, evidence, false_accept) for one in crowds]
+        )
+        for snr_db in results[0]:
+            strangers, own = (np.concatenate([one[snr_db][k] for one in results]) for k in (0, 1))
+            outcomes[size, snr_db] = Rate.of(strangers), Rate.of(own)
+    findings.strangers(false_accept, outcomes)
 
 
 class Outcome:
@@ -222,7 +279,13 @@ def _report(findings: Findings, trial: Trial, outcomes: dict[tuple[str, str], Ou
         findings.table("Accuracy in each climate", "climate", rows)
 
 
-def evaluate(workers: Workers, trials: list[Trial], origin: str, is_simulated: bool) -> Findings:
+def evaluate(
+    workers: Workers,
+    trials: list[Trial],
+    origin: str,
+    is_simulated: bool,
+    false_accept: float = FALSE_ACCEPT,
+) -> Findings:
     findings = Findings("Wi-Fi devices", origin, is_simulated)
     findings.say(
         "Each window claims every enrolled address in turn. `passed at 1 percent` has its "
@@ -233,8 +296,14 @@ def evaluate(workers: Workers, trials: list[Trial], origin: str, is_simulated: b
     for trial in trials:
         if not (variants := _variants(trial)):
             raise InputError("the captures to train on and to test on must hold the same evidence")
-        tasks = [(*split, *variant) for variant in variants for split in trial.splits]
+        tasks = [(*split, *variant, false_accept) for variant in variants for split in trial.splits]
         results = workers.each(_run, tasks)
         outcomes = {key: Outcome([next(results) for _ in trial.splits]) for key in variants}
         _report(findings, trial, outcomes)
+    findings.say(
+        f"Below, each stranger's first {MOST_PACKETS} packets try every enrolled address. The SNR "
+        "is against noise that was added to the CSI."
+    )
+    evidence = [kind for method, kind in _variants(trials[0]) if method == "default"][-1]
+    _report_strangers(findings, workers, trials[0], evidence, false_accept)
     return findings

@@ -1,10 +1,15 @@
-"""The packets of a pcap or pcapng file. The Python libraries for this pass on half a packet at the
-end of a cut file, and give every interface of a pcapng file the first one's link type and clock."""
+"""The packets of a pcap or pcapng file.
+
+dpkt takes over twice as long for either (`./run benchmark jobs`), passes on half a packet at the
+end of a cut file, and gives every interface of a pcapng file the first one's link type and clock.
+csiread cannot stream, and reads neither pcapng nor beacons.
+"""
 
 import logging
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
 
@@ -12,7 +17,7 @@ from rfprint.errors import InputError
 
 log = logging.getLogger(__name__)
 
-EXTENSIONS = (".pcap", ".pcapng", ".cap")
+START_BYTES = 1 << 16  # that a file's kind is told from
 LARGEST_BLOCK = 1 << 24
 _PCAP = {
     struct.pack(f"{order}I", magic): (order, tick_s)
@@ -26,8 +31,7 @@ _OTHERS = {
     b"PK": "a ZIP archive; unpack it first",
     b"MATLAB": "a MATLAB file",
     b"\x93NUMPY": "a NumPy array",
-    b"type,": "an ESP32 CSI log",
-    b"CSI_DATA": "an ESP32 CSI log",
+    b"\xff\xfe": "UTF-16 text; save it as UTF-8",
 }
 Reader = Callable[[int], bytes]
 # Its link type, interface, time and bytes, and whether no snapshot length has shortened it.
@@ -89,30 +93,45 @@ def _pcapng(read: Reader) -> Iterator[Packet]:
         start = read(-12)
 
 
-def packets_in(path: str | Path) -> Iterator[Packet]:
-    """`-` is standard input. A file that is cut off or damaged gives what comes before that."""
+@contextmanager
+def opened(path: str | Path) -> Iterator[BufferedReader]:
+    """`-` is standard input."""
     if str(path) != "-" and (Path(path).is_dir() or not Path(path).exists()):
-        raise InputError(f"{path}: no such file")
-    with open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb") as file:
+        raise InputError(f"{path}: {'is a folder' if Path(path).is_dir() else 'no such file'}")
+    source = sys.stdin.fileno() if path == "-" else path
+    with open(source, "rb", START_BYTES, closefd=path != "-") as file:
+        assert isinstance(file, BufferedReader)
+        yield file
 
-        def read(size: int) -> bytes:
-            """With a negative size, the file may end here."""
-            _check(size)
-            data = file.read(abs(size))
-            if len(data) < abs(size) and (data or size > 0):
-                raise ValueError(_CUT)
-            return data
 
-        magic = file.read(4)
-        if magic != _SECTION and magic not in _PCAP:
-            start = magic + file.read(12)
-            kinds = (kind for sign, kind in _OTHERS.items() if start.startswith(sign))
-            is_intel = start[2:3] in (b"\xbb", b"\xc1")
-            other = "an Intel 5300 CSI log" if is_intel else "something else" if start else "empty"
-            raise InputError(f"{path} is not a pcap or pcapng capture: it is {next(kinds, other)}")
-        try:
-            yield from _pcap(file, read, *_PCAP[magic]) if magic in _PCAP else _pcapng(read)
-        except (ValueError, IndexError, struct.error) as error:
-            log.warning(
-                "%s is cut off or damaged (%s); the packets before that are used", path, error
-            )
+def is_capture(start: bytes) -> bool:
+    return start[:4] == _SECTION or start[:4] in _PCAP
+
+
+def packets_of(file: BufferedReader, name: str) -> Iterator[Packet]:
+    """A file that is cut off or damaged gives what comes before that."""
+
+    def read(size: int) -> bytes:
+        """With a negative size, the file may end here."""
+        _check(size)
+        data = file.read(abs(size))
+        if len(data) < abs(size) and (data or size > 0):
+            raise ValueError(_CUT)
+        return data
+
+    if not is_capture(magic := file.read(4)):
+        start = magic + file.read(12)
+        kinds = (kind for sign, kind in _OTHERS.items() if start.startswith(sign))
+        raise InputError(
+            f"{name} is not a pcap or pcapng capture, or an Intel 5300, Atheros or ESP32 log of "
+            f"CSI: it is {next(kinds, 'something else' if start else 'empty')}"
+        )
+    try:
+        yield from _pcap(file, read, *_PCAP[magic]) if magic in _PCAP else _pcapng(read)
+    except (ValueError, IndexError, struct.error) as error:
+        log.warning("%s is cut off or damaged (%s); the packets before that are used", name, error)
+
+
+def packets_in(path: str | Path) -> Iterator[Packet]:
+    with opened(path) as file:
+        yield from packets_of(file, str(path))

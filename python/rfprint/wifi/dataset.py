@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,10 +11,9 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.labelled import labelled_files
 from rfprint.packing import packable
-from rfprint.wifi.capture import EXTENSIONS
 from rfprint.wifi.nexmon import Nexmon
 from rfprint.wifi.skew import Skew, skews_of
-from rfprint.wifi.sources import Capture
+from rfprint.wifi.sources import Capture, captures_among
 from rfprint.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -51,7 +50,7 @@ def senders_in(path: Path, nexmon: Nexmon) -> dict[str, Evidence]:
         sender = senders.setdefault(skew.bssid, Evidence(skew.bssid, str(path)))
         sender.skew, sender.count = skew, sender.count + skew.beacons
     if not senders:
-        raise capture.lacks("Nexmon CSI or beacons")
+        raise capture.lacks("CSI or beacons")
     return senders
 
 
@@ -80,10 +79,6 @@ def _own(
     return chosen
 
 
-def captures_among(files: Iterable[Path]) -> list[Path]:
-    return [file for file in files if file.suffix.lower() in EXTENSIONS]
-
-
 def read_device(
     name: str,
     files: Sequence[str | Path],
@@ -106,7 +101,7 @@ def read_devices(
     workers: Workers | None = None,
 ) -> Devices:
     """From a folder with a folder of captures for each device."""
-    files = labelled_files(Path(folder), captures_among, f"captures ({', '.join(EXTENSIONS)})")
+    files = labelled_files(Path(folder), captures_among, "captures or logs of CSI")
     tasks = [(file.path.absolute(), nexmon or Nexmon()) for file in files]
     captures: dict[str, list[dict[str, Evidence]]] = defaultdict(list)
     for file, senders in zip(files, (workers or Workers(1)).each(senders_in, tasks)):

@@ -3,17 +3,21 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from rfprint.calibration import FALSE_ACCEPT, check_false_accept
 from rfprint.errors import InputError
 from rfprint.verdict import COUNTERFEIT, Verdict
+from rfprint.wifi.csi import Batch
 from rfprint.wifi.dataset import Evidence
-from rfprint.wifi.judging import Heard, decided, fit_of, judge
+from rfprint.wifi.heard import Heard
+from rfprint.wifi.judging import decided, fit_of, judge
 from rfprint.wifi.method import WINDOW
 from rfprint.wifi.model import WifiModel
-from rfprint.wifi.nexmon import Batch, Nexmon
+from rfprint.wifi.nexmon import Nexmon
 from rfprint.wifi.skew import Skew, skews_of
 from rfprint.wifi.sources import Capture
 
@@ -29,27 +33,35 @@ class _Sender:
 
 
 class Identifier:
-    """Gives a verdict for each `window` packets of a sender, or without it, one at the end."""
+    """Gives a verdict for each `window` packets of a sender, or without it, one at the end.
+    With `name`, every sender is checked against that device, whatever its address."""
 
     def __init__(
-        self, model: WifiModel, window: int | None = None, skews: Iterable[Skew] = ()
+        self,
+        model: WifiModel,
+        window: int | None = None,
+        skews: Iterable[Skew] = (),
+        false_accept: float = FALSE_ACCEPT,
+        name: str | None = None,
     ) -> None:
         if window is not None and window < WINDOW:
             raise InputError(f"a window must be of at least {WINDOW} packets")
         self._model, self._window = model, window
+        self._judge = partial(judge, model, false_accept=check_false_accept(false_accept))
+        self._claim = None if name is None else model.number_of(name)
         self.skews = {skew.bssid: skew for skew in skews}
         self._senders: OrderedDict[tuple[str, str], _Sender] = OrderedDict()
 
     def take(self, batch: Batch) -> Iterator[Verdict]:
-        key = batch.mac, batch.receiver
-        sender = self._senders.pop(key, None) or _Sender(Heard(*key), batch.csi[:0])
+        key = batch.mac, self._model.enrolled_as(batch.receiver)
+        sender = self._senders.pop(key, None) or _Sender(Heard(*key, self._claim), batch.csi[:0])
         heard, csi = sender.heard, np.concatenate([sender.held, batch.csi])
         heard.skew = self.skews.get(batch.mac)
         while self._window and heard.packets + len(csi) >= self._window:
             heard.time_s, count = batch.time_s, self._window - heard.packets
             heard.absorb(self._model, csi[:count])
-            yield judge(self._model, heard)
-            heard, csi = Heard(*key, skew=heard.skew), csi[count:]
+            yield self._judge(heard)
+            heard, csi = Heard(*key, self._claim, skew=heard.skew), csi[count:]
             sender.was_judged = True
         if count := len(csi) // WINDOW * WINDOW:
             heard.absorb(self._model, csi[:count])
@@ -64,7 +76,7 @@ class Identifier:
         heard.absorb(self._model, sender.held)
         # The few packets after a sender's last full window are no news.
         if heard.packets >= WINDOW or not sender.was_judged:
-            yield judge(self._model, heard)
+            yield self._judge(heard)
 
     def finish(self, beacons_only: Iterable[Skew] = ()) -> Iterator[Verdict]:
         """Judges what is left, and those of `beacons_only` that sent no CSI."""
@@ -74,7 +86,7 @@ class Identifier:
         macs = {mac for mac, _ in senders}
         for skew in beacons_only:
             if skew.bssid not in macs:
-                yield judge(self._model, Heard(skew.bssid, skew=skew))
+                yield self._judge(Heard(skew.bssid, None, self._claim, skew=skew))
 
 
 def identify(
@@ -83,9 +95,12 @@ def identify(
     nexmon: Nexmon | None = None,
     window: int | None = None,
     skews: Iterable[Skew] = (),
+    false_accept: float = FALSE_ACCEPT,
+    name: str | None = None,
 ) -> Iterator[Verdict]:
     """`skews` are from beacons that were captured beside this file."""
-    capture, identifier = Capture(path, nexmon), Identifier(model, window, skews)
+    capture = Capture(path, nexmon)
+    identifier = Identifier(model, window, skews, false_accept, name)
 
     def verdicts() -> Iterator[Verdict]:
         has_csi = False
@@ -93,7 +108,7 @@ def identify(
             has_csi = True
             yield from identifier.take(batch)
         if not (own := skews_of(capture.beacons)) and not has_csi:
-            raise capture.lacks("Nexmon CSI or beacons")
+            raise capture.lacks("CSI or beacons")
         identifier.skews |= {skew.bssid: skew for skew in own}
         yield from identifier.finish(own)
 
@@ -102,15 +117,14 @@ def identify(
 
 def check_enrolment(model: WifiModel, name: str, evidence: Sequence[Evidence]) -> None:
     """Raises if adding these captures would blend another radio into an enrolled device."""
-    names = [device.name for device in model.devices]
-    if name not in names:
+    if all(device.name != name for device in model.devices):
         return
-    claim = names.index(name)
+    claim = model.number_of(name)
     for one in evidence:
         for receiver in one.csi or [None]:
-            heard = Heard(one.mac, receiver, skew=one.skew)
+            heard = Heard(one.mac, receiver and model.enrolled_as(receiver), claim, skew=one.skew)
             if receiver:
-                heard.absorb(model, one.csi[receiver], claim)
+                heard.absorb(model, one.csi[receiver])
             if decided(model, heard, fit_of(model, heard), claim)[0] == COUNTERFEIT:
                 raise InputError(
                     f"{one.file} is unlike what is enrolled as {name}; if the device has changed, "

@@ -11,16 +11,16 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.models import Model
 from rfprint.packing import packable
+from rfprint.wifi.chains import Chains
+from rfprint.wifi.csi import NO_ADDRESS, packet_shape, without_band
 from rfprint.wifi.dataset import Devices, Evidence
 from rfprint.wifi.method import WINDOW, Method, Visit
-from rfprint.wifi.nexmon import SUBCARRIERS
 from rfprint.wifi.paper import Direct, Hypergraph
 from rfprint.wifi.ripple import Ripple
 from rfprint.wifi.skew import Skew
 
 METHODS: dict[str, Any] = {"default": Ripple, "paper": Hypergraph, "direct": Direct}
 MOST_DEVICES = 2000
-LEAST_LIKENESS = 0.6
 WANDER_PPM = 0.15  # of a crystal at a steady temperature
 
 
@@ -52,7 +52,8 @@ class Gallery:
     method: Method
     known: np.ndarray
     fingerprints: np.ndarray
-    thresholds: np.ndarray
+    thresholds: np.ndarray  # of `Likeness.seen`, under which a device is doubted
+    neighbours: np.ndarray  # the `Likeness.whole` of each one's nearest
 
 
 @packable
@@ -75,14 +76,28 @@ class WifiModel(Model):
             if not own:
                 continue
             rows = np.array([method.fingerprint(summary) for summary in own])
-            between = np.array([method.likeness(summary, rows).seen for summary in own])
-            np.fill_diagonal(between, -1)
-            fingerprints, thresholds = np.zeros((len(known), rows.shape[1])), np.zeros(len(known))
-            # Strangers may be as like a device as its nearest neighbour is: ask for half the gap.
-            halfway = (1 + between.max(axis=0)) / 2
-            fingerprints[known], thresholds[known] = rows, np.clip(halfway, LEAST_LIKENESS, 0.999)
-            galleries[receiver] = Gallery(method, known, fingerprints, thresholds)
+            seen, _, whole = np.array([method.likeness(one, rows) for one in own]).swapaxes(0, 1)
+            fingerprints = np.zeros((len(known), *rows.shape[1:]), rows.dtype)
+            nearest, others = np.zeros((2, len(known))), ~np.eye(len(own), dtype=bool)
+            fingerprints[known] = rows
+            nearest[:, known] = np.max([seen, whole], axis=1, where=others, initial=-1)
+            halfway = np.clip((1 + nearest[0]) / 2, *method.DOUBTED)
+            galleries[receiver] = Gallery(method, known, fingerprints, halfway, nearest[1])
         return galleries
+
+    def enrolled_as(self, receiver: str) -> str:
+        """Some captures do not say their band. They go with the only receiver that they can be."""
+        kind = without_band(receiver)
+        alike = [
+            one for one in self.fitted if without_band(one) == kind and kind in (one, receiver)
+        ]
+        return alike[0] if len(alike) == 1 and receiver not in self.fitted else receiver
+
+    def number_of(self, name: str) -> int:
+        names = [device.name for device in self.devices]
+        if name not in names:
+            raise InputError(f"no device named {name!r} is enrolled")
+        return names.index(name)
 
     @cached_property
     def usual_skews(self) -> dict[str, np.ndarray]:
@@ -90,6 +105,16 @@ class WifiModel(Model):
             clock: np.array([device.usual_skew(clock) for device in self.devices]).reshape(-1, 2).T
             for clock in ("tsft", "host")
         }
+
+    @cached_property
+    def usual_gaps(self) -> dict[str, float]:
+        """How far apart the enrolled skews are, by clock. Infinite if too few are there to say."""
+        gaps = {}
+        for clock, (usual, _) in self.usual_skews.items():
+            known = usual[np.isfinite(usual)]
+            pairs = np.abs(known - known[:, None])[np.triu_indices(len(known), 1)]
+            gaps[clock] = max(float(np.median(pairs)), 1e-3) if len(known) > 2 else np.inf
+        return gaps
 
     @cached_property
     def owners(self) -> dict[str, list[int]]:
@@ -100,17 +125,16 @@ class WifiModel(Model):
         return owners
 
     def rehearse(self) -> None:
-        csi = np.tile(100 + np.cos(SUBCARRIERS**2), (WINDOW, 1)).astype("c8")
-        for gallery in self.galleries.values():
+        for receiver, gallery in self.galleries.items():
+            shape = (WINDOW, *packet_shape(receiver))
+            csi = np.resize(100 + np.cos(np.arange(shape[-1]) ** 2), shape).astype("c8")
             seen = gallery.method.likeness(
                 gallery.method.summary(csi, None)[0], gallery.fingerprints
             )
             if not np.isfinite(seen.seen + gallery.thresholds).all():
                 raise ValueError("it gives no scores")
-        if self.method not in METHODS or bool(self.devices) != bool(
-            self.usual_skews and self.owners
-        ):
-            raise ValueError("its devices have no method, or no addresses")
+        if self.method not in METHODS or not self.usual_skews or NO_ADDRESS in self.owners:
+            raise ValueError("its devices have no method, or a blank address")
 
     def without(self, name: str) -> "WifiModel":
         return replace(self, devices=[device for device in self.devices if device.name != name])
@@ -118,12 +142,19 @@ class WifiModel(Model):
     def with_devices(self, devices: Devices) -> "WifiModel":
         """Enrols them, or adds to what is enrolled under their names. Nothing is trained again;
         only a kind of receiver that is new gets a method of its own."""
+        devices = {
+            name: [
+                replace(one, csi={self.enrolled_as(key): csi for key, csi in one.csi.items()})
+                for one in evidence
+            ]
+            for name, evidence in devices.items()
+        }
         visits: dict[str, list[Visit]] = {}
         for name, evidence in devices.items():
-            for receiver, visit in _visits(name, evidence):
-                visits.setdefault(receiver, []).append(visit)
+            for visit in _visits(name, evidence):
+                visits.setdefault(visit.receiver, []).append(visit)
         new = {key: own for key, own in visits.items() if key not in self.fitted}
-        fitted = self.fitted | {key: METHODS[self.method].fit(own) for key, own in new.items()}
+        fitted = self.fitted | {key: _fitted(self.method, own) for key, own in new.items()}
         enrolled = {device.name: device for device in self.devices}
         for name, evidence in devices.items():
             device = enrolled.get(
@@ -135,23 +166,28 @@ class WifiModel(Model):
         return WifiModel(self.method, fitted, list(enrolled.values()))
 
 
+def _fitted(method: str, visits: Sequence[Visit]) -> Method:
+    has_antennas = visits[0].csi.ndim > 2
+    return (Chains if method == "default" and has_antennas else METHODS[method]).fit(visits)
+
+
 def _told(evidence: Sequence[Evidence]) -> list[Skew]:
     return [one.skew for one in evidence if one.skew and one.skew.skew_ppm is not None]
 
 
-def _visits(name: str, evidence: Sequence[Evidence]) -> Iterator[tuple[str, Visit]]:
+def _visits(name: str, evidence: Sequence[Evidence]) -> Iterator[Visit]:
     """Beacons usually come in captures of their own, which are paired with the CSI in order."""
     skews = cycle([skew.skew_ppm for skew in _told(evidence)] or [None])
     for one in evidence:
         for (receiver, csi), skew_ppm in zip(one.csi.items(), skews):
             if len(csi) >= WINDOW:
-                yield receiver, Visit(name, csi, skew_ppm)
+                yield Visit(name, csi, skew_ppm, receiver)
 
 
 def _extended(device: Device, evidence: Sequence[Evidence], fitted: dict[str, Method]) -> Device:
     summaries, packets, skews = dict(device.summaries), 0, _told(evidence)
-    for receiver, visit in _visits(device.name, evidence):
-        summary, count, _ = fitted[receiver].summary(visit.csi, visit.skew_ppm)
+    for _, csi, skew_ppm, receiver in _visits(device.name, evidence):
+        summary, count, *_ = fitted[receiver].summary(csi, skew_ppm)
         if count >= WINDOW:
             summaries[receiver], packets = summaries.get(receiver, 0) + summary, packets + count
     if not packets and not skews:
@@ -160,7 +196,7 @@ def _extended(device: Device, evidence: Sequence[Evidence], fitted: dict[str, Me
             f"{device.name} needs a capture with {WINDOW} clean CSI packets, or with beacons whose "
             f"skew can be told{why}"
         )
-    macs = list(dict.fromkeys([*device.macs, *(one.mac for one in evidence)]))
+    macs = list(dict.fromkeys([*device.macs, *(one.mac for one in evidence if one.mac)]))
     packets, skews = device.packets + packets, device.skews + skews
     return Device(device.name, macs, summaries, packets, skews, device.enrolled_later)
 

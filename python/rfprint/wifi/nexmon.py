@@ -8,26 +8,35 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.wifi.capture import Packet
+from rfprint.wifi.csi import SUBCARRIERS, Batch, csiread
 
 CHIPS = {0x0001: "4339", 0x0065: "43455c0", 0xDEAD: "4358", 0x006A: "4366c0"}
+_OTHER_CODES = {0xA6DC: "43455c0", 0x0003: "4358", 0xE834: "4366c0"}  # in other firmware
 BANDWIDTHS = {2: 20, 3: 40, 4: 80}  # by bits 11 to 13 of the channel specification
-SUBCARRIERS = np.r_[-26:0, 1:27]
-MAGIC, HEADER = b"\x11\x11", 18
+MAGIC = b"\x11\x11"
 _BEFORE_IP = {1: 14, 12: 0, 101: 0, 228: 0, 113: 16, 276: 20}  # by link type
+_BYTES_IN_20_MHZ = 4 * 64
 
 
-@dataclass
-class Batch:
-    mac: str
-    receiver: str  # CSI can be compared only with that from a receiver of the same description
-    time_s: float  # of the last packet
-    csi: np.ndarray  # a row for each packet
+class Layout(NamedTuple):
+    sender: slice
+    settings: slice  # the core and stream, the channel and the chip; the first extractor has none
+
+
+# By the length of the header, which is all that tells them apart.
+LAYOUTS = {
+    14: Layout(slice(4, 10), slice(0)),  # the first extractor's
+    18: Layout(slice(4, 10), slice(12, 18)),
+    44: Layout(slice(10, 16), slice(38, 44)),  # a fork's, with the frame's three addresses
+    70: Layout(slice(4, 10), slice(12, 18)),  # a fork's, with the receiver's gains
+}
+_UNKNOWN = Layout(slice(0), slice(0))
 
 
 def payload_of(packet: Packet) -> bytes | None:
@@ -35,21 +44,18 @@ def payload_of(packet: Packet) -> bytes | None:
     at, data = _BEFORE_IP.get(packet[0]), packet[3]
     if at is None or not data.startswith(MAGIC, at + 28) or data[at] != 0x45 or data[at + 9] != 17:
         return None
-    return data[at + 28 :]
+    payload = data[at + 28 :]
+    # Some firmware adds four bytes after the datagram.
+    if len(payload) % _BYTES_IN_20_MHZ - 4 in LAYOUTS and (
+        payload.endswith(bytes(4)) or data[at + 24] << 8 | data[at + 25] == len(payload) + 4
+    ):
+        return payload[:-4]
+    return payload
 
 
-def _place(payload: bytes) -> int:
+def _place(settings: bytes) -> int:
     """The spatial stream times 8, plus the core. Firmware differs in which byte holds it."""
-    return payload[12] | payload[13]
-
-
-def _unpacker(chip: str, bandwidth: int) -> Any:
-    try:
-        import csiread
-    except ImportError as error:  # Debian has no package of it
-        raise InputError("reading CSI needs the Python package csiread; pip install it") from error
-
-    return csiread.Nexmon(None, chip, bandwidth, if_report=False)
+    return settings[0] | settings[1] if settings else 0
 
 
 @dataclass(frozen=True)
@@ -65,34 +71,54 @@ class Nexmon:
         if self.bandwidth not in (None, *BANDWIDTHS.values()):
             raise InputError("the bandwidth must be 20, 40 or 80")
 
-    def batch(self, mac: bytes, payloads: list[bytes], time_s: float) -> Batch:
-        """Of packets that share their sender, core, channel, chip and length."""
-        first = payloads[0]
-        channel, version = (int.from_bytes(first[at : at + 2], "little") for at in (14, 16))
-        if not (chip := CHIPS.get(version) or self.chip):
-            raise InputError(f"the packets name no chip that is known ({version:#x}); give --chip")
-        # Each subcarrier takes 4 bytes, and some firmware adds 4 more at the end.
-        by_length = {64: 20, 128: 40, 256: 80}.get((len(first) - HEADER) // 8 * 2)
-        stated = BANDWIDTHS.get(channel >> 11 & 7)
-        if not (bandwidth := stated or by_length or self.bandwidth):
-            raise InputError("the packets do not say how wide the channel is; give --bandwidth")
-        count = bandwidth * 16 // 5
-        if len(first) < HEADER + 4 * count:  # csiread would read past the end
+    def _chip(self, settings: bytes) -> str:
+        code = int.from_bytes(settings[4:], "little")
+        stated = CHIPS.get(code) or _OTHER_CODES.get(code)
+        if stated and self.chip not in (None, stated):
+            raise InputError(f"the packets are from a bcm{stated}, but --chip says {self.chip}")
+        if not (chip := stated or self.chip):
+            which = f" that is known ({code:#x})" if settings else ""
+            raise InputError(f"the packets name no chip{which}; give --chip")
+        return chip
+
+    def _bandwidth(self, size: int, stated: int | None) -> int:
+        parts, header = divmod(size, _BYTES_IN_20_MHZ)
+        if stated and 20 * parts < stated:
             raise InputError(
-                f"packets of {len(first)} bytes are too short for {bandwidth} MHz; capture them "
-                "whole, with tcpdump -s 0"
+                f"packets of {size} bytes are too short for {stated} MHz; capture them whole, "
+                "with tcpdump -s 0"
             )
+        # A fork is known only by its length, so its channel must bear that out.
+        agrees = stated == 20 * parts if stated else header in (14, 18)
+        if header not in LAYOUTS or 20 * parts not in BANDWIDTHS.values() or not agrees:
+            raise InputError(
+                f"packets of {size} bytes are in no layout that is known: a header of "
+                f"{', '.join(map(str, LAYOUTS))} bytes, then the CSI of the channel that it names. "
+                f"These would have a header of {header} bytes, unless they were cut short"
+            )
+        if self.bandwidth not in (None, 20 * parts):
+            raise InputError(
+                f"the packets are of {20 * parts} MHz, not --bandwidth {self.bandwidth}"
+            )
+        return 20 * parts
+
+    def batch(self, mac: bytes, settings: bytes, payloads: list[bytes], time_s: float) -> Batch:
+        """Of packets that share their sender, settings and length."""
+        channel, size = int.from_bytes(settings[2:4], "little"), len(payloads[0])
+        stated = BANDWIDTHS.get(channel >> 11 & 7)
+        bandwidth, chip = self._bandwidth(size, stated), self._chip(settings)
         primary = (channel >> 8 & 7) % (bandwidth // 20) if stated else 0
-        unpacker, magic = _unpacker(chip, bandwidth), 2 * MAGIC
-        unpack, rows = unpacker.pmsg, bytearray()
-        unpack(magic + first[4:])
+        count, usual_header = bandwidth * 16 // 5, 2 * MAGIC + bytes(14)
+        unpacker = csiread().Nexmon(None, chip, bandwidth, if_report=False)
+        unpack, rows, start = unpacker.pmsg, bytearray(), -4 * count
+        unpack(usual_header + payloads[0][start:])
         unpacked = unpacker.csi[0].data  # it uses the same array every time
         for payload in payloads:
-            unpack(magic + payload[4:])  # newer firmware keeps the RSSI there
+            unpack(usual_header + payload[start:])
             rows += unpacked
-        receiver = f"bcm{chip} core {_place(first) & 7}, {bandwidth} MHz"
+        receiver = f"bcm{chip} core {_place(settings) & 7}, {bandwidth} MHz"
         receiver += f" (part {primary + 1})" * (bandwidth > 20)
-        receiver += f" at {5 if channel >> 14 else 2.4} GHz"
+        receiver += f" at {5 if channel >> 14 else 2.4} GHz" * bool(settings)
         kept = SUBCARRIERS + 64 * primary + 32 - count // 2
         csi = np.frombuffer(rows, complex).reshape(-1, count).astype("c8").take(kept, axis=1)
         return Batch(mac.hex(":"), receiver, time_s, csi)
@@ -115,23 +141,28 @@ class Collector:
     )
 
     def add(self, payload: bytes, time_s: float) -> None:
-        if (size := len(payload) - HEADER) > 0 and payload.startswith(MAGIC):
-            self._groups[payload[4:10], payload[12:18], size >> 3].append(payload)
+        if payload.startswith(MAGIC):
+            size = len(payload)
+            sender, settings = LAYOUTS.get(size % _BYTES_IN_20_MHZ, _UNKNOWN)
+            self._groups[payload[sender], payload[settings], size].append(payload)
             self.waiting += 1
             self._time_s = time_s
         else:
-            self.refused, self.why_refused = self.refused + 1, "they are not Nexmon's"
+            self.refuse("they are not Nexmon's")
+
+    def refuse(self, why: str, count: int = 1) -> None:
+        self.refused, self.why_refused = self.refused + count, why
 
     def batches(self) -> Iterator[Batch]:
-        groups = {key: own for key, own in self._groups.items() if not _place(own[0]) & 0x38}
+        groups = {key: own for key, own in self._groups.items() if not _place(key[1]) & 0x38}
         self._groups.clear()
-        self.waiting, cores = 0, [_place(own[0]) & 7 for own in groups.values()]
+        self.waiting, cores = 0, [_place(key[1]) & 7 for key in groups]
         if self._core is None and cores:
             self._core = min(cores)
-        for ((mac, _, _), payloads), core in zip(groups.items(), cores):
+        for ((mac, settings, _), payloads), core in zip(groups.items(), cores):
             if core == self._core:
                 try:
-                    yield self.nexmon.batch(mac, payloads, self._time_s)
+                    yield self.nexmon.batch(mac, settings, payloads, self._time_s)
                     self.taken += len(payloads)
                 except InputError as error:
-                    self.refused, self.why_refused = self.refused + len(payloads), str(error)
+                    self.refuse(str(error), len(payloads))

@@ -3,12 +3,13 @@ docs/wifi.md lists the choices that the paper leaves open."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.packing import packable
+from rfprint.wifi.csi import SUBCARRIERS
 from rfprint.wifi.method import WINDOW, Likeness, Summary, Visit, cosines
 
 BITS, SEGMENTS, NODES, NEIGHBOURS = 8, 26, 5, 3
@@ -17,8 +18,13 @@ HIDDEN, EMBEDDED, STEPS, MOST_GRAPHS = 64, 32, 600, 4000
 
 
 def amplitudes(csi: np.ndarray) -> np.ndarray:
-    """Min-max normalised, of the packets that are not blank."""
+    """Min-max normalised, of the packets that are not blank. The paper has one antenna and 52
+    subcarriers; of more, the strongest antenna's first stream is stretched to that."""
     levels = np.abs(csi)
+    if levels.ndim > 2:
+        levels = levels[np.arange(len(levels)), levels[:, :, 0].sum(axis=2).argmax(axis=1), 0]
+    if (count := levels.shape[1]) != len(SUBCARRIERS):
+        levels = levels[:, np.rint(np.linspace(0, count - 1, len(SUBCARRIERS))).astype(int)]
     levels -= levels.min(axis=1, keepdims=True)
     tops = levels.max(axis=1)
     return levels[tops > 0] / tops[tops > 0, None]
@@ -56,6 +62,13 @@ def _embedded(weights: Sequence[Any], fields: Any, operators: Any) -> Any:
 
 
 class _ByWindow:
+    DOUBTED: ClassVar[tuple[float, float]] = (0.6, 0.999)
+    STEADY: ClassVar[bool] = True
+
+    def at_most(self, stretches: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:
+        """The paper does not judge stretches."""
+        return np.ones(len(stretches))
+
     def fingerprint(self, summary: np.ndarray) -> np.ndarray:
         return summary[1:] / max(summary[0], 1)
 
@@ -75,7 +88,7 @@ class Direct(_ByWindow):
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         seen = 1 - 4 * np.sqrt(np.mean((fingerprints - self.fingerprint(summary)) ** 2, axis=1))
-        return Likeness(seen, seen)
+        return Likeness(seen, seen, seen)
 
 
 @packable
@@ -142,4 +155,4 @@ class Hypergraph(_ByWindow):
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         seen = cosines(self.fingerprint(summary), fingerprints)
-        return Likeness(seen, seen)
+        return Likeness(seen, seen, seen)

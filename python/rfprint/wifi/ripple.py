@@ -6,29 +6,42 @@ The fit is of the complex CSI, because the logarithm of a deep fade is anything 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from rfprint.packing import packable
-from rfprint.wifi.method import WINDOW, Likeness, Summary, Visit, cosines
-from rfprint.wifi.nexmon import SUBCARRIERS
+from rfprint.wifi.csi import ESP32_SUBCARRIERS, SUBCARRIERS
+from rfprint.wifi.method import (
+    NOISIEST,
+    STRETCH_NOISE,
+    STRETCH_SIGMAS,
+    WINDOW,
+    Likeness,
+    Summary,
+    Visit,
+    block_sums,
+    cosines,
+    count_foreign,
+    slow_shapes,
+)
 
 DELAY_SAMPLES, SHAPES = 11, 24  # of 50 ns, either side of the mean delay; and the shapes they allow
 NOTCH_TERMS = 3
 SHRINKAGE = 0.4
-NOISIEST = 0.1  # of a packet's power that may be left over; noise alone leaves half
-_ADJACENT = np.diff(SUBCARRIERS) == 1
-_COUNT, _DELAYS = len(SUBCARRIERS), 1024
+_TONES = {len(tones): tones for tones in (SUBCARRIERS, ESP32_SUBCARRIERS)}
+_DELAYS = 1024
 
 
 @cache
-def _tables() -> tuple[np.ndarray, np.ndarray]:
-    """Slepian's sequences for real and imaginary parts side by side, and ways to undo a delay."""
-    apart = np.subtract.outer(SUBCARRIERS, SUBCARRIERS)
-    shapes = np.linalg.eigh(np.sinc(apart * 2 * DELAY_SAMPLES / 64))[1][:, -SHAPES:]
-    turns = np.exp(-2j * np.pi * np.outer(np.arange(_DELAYS) / _DELAYS, SUBCARRIERS))
-    return np.kron(shapes, np.eye(2)).astype("f4"), turns.astype("c8")
+def _tables(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slow shapes for real and imaginary parts side by side, ways to undo a delay, and which
+    subcarriers have a neighbour above them."""
+    tones = _TONES[count]
+    shapes = np.kron(slow_shapes(tones, DELAY_SAMPLES, SHAPES), np.eye(2))
+    turns = np.exp(-2j * np.pi * np.outer(np.arange(_DELAYS) / _DELAYS, tones))
+    return shapes.astype("f4"), turns.astype("c8"), (np.diff(tones) == 1).astype("c8")
 
 
 def _energy(rows: np.ndarray) -> np.ndarray:
@@ -38,19 +51,26 @@ def _energy(rows: np.ndarray) -> np.ndarray:
 def _ratio(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A ripple's real parts, and then its imaginary parts."""
     ripple = np.stack([sums.real, sums.imag], axis=-2) / (weights.real[..., None, :] + 1e-30)
-    return ripple.reshape(*sums.shape[:-1], 2 * _COUNT)
+    return ripple.reshape(*sums.shape[:-1], 2 * sums.shape[-1])
+
+
+def _unfaded(weights: np.ndarray) -> np.ndarray:
+    """How much each value of a ripple counts."""
+    strength = weights.real / (weights.real.mean(axis=-1, keepdims=True) + 1e-30)
+    return np.tile(np.minimum(strength, 1), 2)
 
 
 def _centred(csi: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Without the receiver's response, or the packet's mean delay."""
     seen = np.multiply(csi, 1 / response, dtype="c8", order="C")
-    step = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ _ADJACENT.astype("c8"))
-    seen *= _tables()[1].take(np.rint(step * (_DELAYS / 2 / np.pi)).astype(int), 0, mode="wrap")
+    _, turns, adjacent = _tables(len(response))
+    step = np.angle((seen[:, 1:] * seen[:, :-1].conj()) @ adjacent)
+    seen *= turns.take(np.rint(step * (_DELAYS / 2 / np.pi)).astype(int), 0, mode="wrap")
     return seen
 
 
 def _slow(seen: np.ndarray) -> np.ndarray:
-    shapes = _tables()[0]
+    shapes = _tables(seen.shape[-1])[0]
     return (seen.view("f4") @ shapes @ shapes.T).view("c8")
 
 
@@ -64,7 +84,7 @@ def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarra
     if not (good := left < NOISIEST * fitted).all():
         seen, channel, left, fitted = seen[good], channel[good], left[good], fitted[good]
     trust = (1 / (left + 1e-6 * fitted))[:, None]
-    weights = channel.real**2 + channel.imag**2 + (0.05 / _COUNT) * fitted[:, None]
+    weights = channel.real**2 + channel.imag**2 + (0.05 / len(response)) * fitted[:, None]
     seen *= np.conjugate(channel, out=channel)
     seen.view("f4")[:] *= trust
     return seen, weights * trust
@@ -73,8 +93,8 @@ def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _notch(csi: np.ndarray) -> np.ndarray:
     """The receiver's high-pass filter. Undoing it multiplies by a series in 1 / frequency, so the
     one that leaves least over is a linear fit, which no room can bend."""
-    powers = 1.0 / SUBCARRIERS ** np.arange(NOTCH_TERMS + 1)[:, None]
-    response = np.ones(_COUNT, complex)
+    powers = 1.0 / _TONES[csi.shape[1]] ** np.arange(NOTCH_TERMS + 1)[:, None]
+    response = np.ones(csi.shape[1], complex)
     for _ in range(3):
         seen = _centred(csi, response)
         trust = (_energy(seen - _slow(seen)) + 1e-5 * _energy(seen) + 1e-20) ** -0.5
@@ -102,16 +122,19 @@ class Ripple:
 
     response: np.ndarray
     whitening: np.ndarray  # of how a device's ripple varies from window to window
+    DOUBTED: ClassVar[tuple[float, float]] = (0.6, 0.999)
+    STEADY: ClassVar[bool] = True
 
     @classmethod
     def fit(cls, visits: Sequence[Visit]) -> "Ripple":
-        response, size = _usual_response(visits), 2 * _COUNT
+        response = _usual_response(visits)
+        size = 2 * len(response)
         scatters = [1e-9 * np.eye(size)]
         for label in sorted({visit.label for visit in visits}):
             windows = []
             for visit in (one for one in visits if one.label == label):
                 sums, weights = (
-                    one[: len(one) // WINDOW * WINDOW].reshape(-1, WINDOW, _COUNT).sum(axis=1)
+                    one[: len(one) // WINDOW * WINDOW].reshape(-1, WINDOW, size // 2).sum(axis=1)
                     for one in _terms(visit.csi, response)
                 )
                 windows += list(_ratio(sums, weights))
@@ -126,33 +149,61 @@ class Ripple:
         self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
     ) -> Summary:
         terms = _terms(csi, self.response)
-        halves = np.array([[one[half::2].sum(axis=0) for half in (0, 1)] for one in terms], complex)
+        blocks = np.stack([block_sums(one) for one in terms], axis=1)
         foreign = 0 if claimed is None else self._foreign(_ratio(*terms), claimed)
-        return Summary(halves, len(terms[0]), foreign)
+        return Summary(blocks.sum(axis=0, dtype=complex), len(terms[0]), foreign, blocks)
 
     def fingerprint(self, summary: np.ndarray) -> np.ndarray:
         return _ratio(*summary.sum(axis=1))
 
+    @cached_property
+    def _shared(self) -> np.ndarray:
+        """The ripple that the training devices had in common, which went with the response."""
+        usual = self.response[None].astype("c8")
+        return _ratio(*(one.sum(axis=0) for one in _terms(usual, _notch(usual))))
+
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         """Faded subcarriers count for less. Noise lowers a cosine; the two halves share the ripple
         and not the noise, so their agreement says by how much, at least and at most."""
-        strength = np.tile(summary[1].real.sum(axis=0), 2)
-        whitening = np.sqrt(np.minimum(strength / strength.mean(), 1))[:, None] * self.whitening
-        seen = cosines(self.fingerprint(summary) @ whitening, fingerprints @ whitening)
-        even, odd = _ratio(*summary) @ whitening
-        agreement = float(cosines(even, odd[None])[0])
+        whitening = _unfaded(summary[1].sum(axis=0))[:, None] * self.whitening
+        ours = np.r_[[self.fingerprint(summary)], _ratio(*summary)] @ whitening
+        theirs, shared = fingerprints @ whitening, self._shared @ whitening
 
-        def without_noise(agreement: float) -> np.ndarray:
-            return np.minimum(seen * np.sqrt((1 + agreement) / (2 * agreement)), 1)
+        def bounds(
+            ours: np.ndarray, theirs: np.ndarray, margin: float
+        ) -> tuple[np.ndarray, np.ndarray]:
+            seen, agreement = cosines(ours[0], theirs), float(cosines(ours[1], ours[2:])[0])
 
-        least = without_noise(max(agreement + 0.1 * (1 - agreement**2), 0.45))
-        return Likeness(least, without_noise(agreement - 0.1) if agreement > 0.28 else 1 + 0 * seen)
+            def without_noise(agreement: float) -> np.ndarray:
+                return np.minimum(seen * np.sqrt((1 + agreement) / (2 * agreement)), 1)
+
+            least = without_noise(max(agreement + margin * (1 - agreement**2), 0.45))
+            return least, without_noise(agreement - 0.1) if agreement > 0.28 else 1 + 0 * seen
+
+        # What passes a device needs the wider margin, or luck would pass strangers in noise.
+        whole = bounds(ours + shared, theirs + shared, 0.22)[0]
+        return Likeness(*bounds(ours, theirs, 0.1), whole)
+
+    def at_most(self, stretches: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:
+        (sums, weights), whitening = (
+            stretches.astype("c8").swapaxes(0, 1),
+            self.whitening.astype("f4"),
+        )
+        even, odd, weights = sums[:, 0], sums[:, 1], weights[:, 0] + weights[:, 1]
+        rows = [_ratio(even + odd, weights), _ratio(even - odd, weights), fingerprint.astype("f4")]
+        ripples, noise, theirs = (_unfaded(weights) * one @ whitening for one in rows)
+        size = _energy(ripples) + 1e-30
+        clear = np.maximum(1 - STRETCH_NOISE * _energy(noise) / size, 1e-3)
+        seen = np.einsum("ij,ij->i", ripples, theirs) / np.sqrt(size * _energy(theirs) + 1e-30)
+        return (seen + STRETCH_SIGMAS * np.sqrt((1 - clear) / self._freedom)) / np.sqrt(clear)
+
+    @property
+    def _freedom(self) -> int:
+        return 2 * (len(self.response) - SHAPES)
 
     def _foreign(self, ripples: np.ndarray, claimed: np.ndarray) -> int:
-        """Each packet's ripple holds about 1 times its own device's, give or take its noise."""
         ripples, claimed = ripples @ self.whitening.astype("f4"), claimed @ self.whitening
         size = claimed @ claimed
         held = ripples @ claimed.astype("f4") / (size + 1e-30)
         rest = _energy(ripples) - held**2 * size
-        doubt = np.sqrt(np.maximum(rest, 0) / (_COUNT - SHAPES) / 2 / (size + 1e-30))
-        return int(np.sum(held < np.minimum(0.35, 1 - 3 * doubt)))
+        return count_foreign(held, np.sqrt(np.maximum(rest, 0) / self._freedom / (size + 1e-30)))

@@ -1,5 +1,6 @@
 """How much faster an access point's clock runs than the receiver's."""
 
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -122,12 +123,12 @@ def skews_of(beacons: Beacons, fit: str = "auto") -> list[Skew]:
     return [estimate(*times, fit) for times in beacons.each()]
 
 
-def skews_in(path: str | Path, fit: str = "auto") -> list[Skew]:
+def skews_in(path: str | Path, fit: str = "auto", may_lack: bool = False) -> list[Skew]:
     """`auto` is least squares against TSFT, and the linear program against the host's clock."""
     if fit not in FITS:
         raise InputError(f"there is no fit {fit!r}; choose from {', '.join(FITS)}")
     capture = Capture(path)
-    list(capture.batches(unpack=False))
-    if not (skews := skews_of(capture.beacons, fit)):
+    deque(capture.batches(unpack=False), 0)
+    if not (skews := skews_of(capture.beacons, fit)) and not may_lack:
         raise capture.lacks("beacons")
     return skews

@@ -1,25 +1,39 @@
-"""Where CSI and beacons come from: a capture, or Nexmon's live UDP stream."""
+"""Where CSI and beacons come from: a capture, a CSI tool's log, or Nexmon's live UDP stream."""
 
 import logging
 import socket
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
 from pathlib import Path
 
 from rfprint.errors import InputError
 from rfprint.wifi.beacons import LINKS, Beacons
-from rfprint.wifi.capture import packets_in
-from rfprint.wifi.nexmon import Batch, Collector, Nexmon, payload_of
+from rfprint.wifi.capture import START_BYTES, is_capture, opened, packets_of
+from rfprint.wifi.csi import Batch
+from rfprint.wifi.logs import Esp32, batches_in, log_that_begins
+from rfprint.wifi.nexmon import Collector, Nexmon, payload_of
 
 log = logging.getLogger(__name__)
 
+EXTENSIONS = (".pcap", ".pcapng", ".cap", ".dat")
 BATCH, LATEST_S = 2048, 0.1
 _SO_RXQ_OVFL = 40  # Linux then says how many datagrams it has had to drop
 _LINK_NAMES = {0: "loopback", 1: "Ethernet", 101: "IP", 113: "Linux cooked", 276: "Linux cooked"}
 _LINK_NAMES |= dict.fromkeys(LINKS, "802.11") | dict.fromkeys((187, 201, 251, 256), "Bluetooth")
 _LINK_NAMES |= dict.fromkeys((195, 215, 230), "802.15.4") | dict.fromkeys((189, 220, 249), "USB")
+
+
+def captures_among(files: Iterable[Path]) -> list[Path]:
+    """The tools' logs have no extension of their own, so other files are looked into."""
+
+    def holds_one(path: Path) -> bool:
+        with opened(path) as file:
+            return is_capture(start := file.peek(START_BYTES)) or bool(log_that_begins(start))
+
+    return [file for file in files if file.suffix.lower() in EXTENSIONS or holds_one(file)]
 
 
 class Capture:
@@ -29,11 +43,33 @@ class Capture:
         self.name, self._path = str(path), path
         self.beacons, self._collector = Beacons(), Collector(nexmon or Nexmon())
         self._others: Counter[int] = Counter()
-        self._csi_packets = 0
+        self._csi_packets, self._kind = 0, "Nexmon"
 
     def batches(self, unpack: bool = True) -> Iterator[Batch]:
+        collector = self._collector
+        with opened(self._path) as file:
+            start = file.peek(START_BYTES)
+            tool = None if is_capture(start) else log_that_begins(start)
+            # A console's first lines may arrive long before its CSI.
+            if not tool and self._path == "-" and start[:4].strip() and start.isascii():
+                tool = Esp32()
+            if tool:
+                self._kind = tool.name
+                for batch in batches_in(file, tool, collector.refuse):
+                    self._csi_packets = collector.taken = collector.taken + len(batch.csi)
+                    yield batch
+            else:
+                yield from self._from_packets(file, unpack)
+        if collector.refused and not collector.taken:
+            raise InputError(
+                f"{self.name}: no {self._kind} packet is usable: {collector.why_refused}"
+            )
+        if collector.refused:
+            log.warning("%s: left out %d: %s", self.name, collector.refused, collector.why_refused)
+
+    def _from_packets(self, file: BufferedReader, unpack: bool) -> Iterator[Batch]:
         collector, due_s = self._collector, 0.0 if self._path == "-" else None
-        for packet in packets_in(self._path):
+        for packet in packets_of(file, self.name):
             link, _, time_s, _, _ = packet
             if (payload := payload_of(packet)) is None:
                 self._others[link] += 1
@@ -47,13 +83,9 @@ class Capture:
                     yield from collector.batches()
                     due_s = None if due_s is None else time.monotonic() + LATEST_S
         yield from collector.batches()
-        if collector.refused and not collector.taken:
-            raise InputError(f"{self.name}: {collector.why_refused}")
-        if collector.refused:
-            log.warning("%s: left out %d: %s", self.name, collector.refused, collector.why_refused)
 
     def lacks(self, wanted: str) -> InputError:
-        parts = [f"{self._csi_packets} Nexmon CSI packets"] if self._csi_packets else []
+        parts = [f"{self._csi_packets} {self._kind} CSI packets"] if self._csi_packets else []
         parts += [
             f"{count} other {_LINK_NAMES.get(link, f'link type {link}')} packets"
             for link, count in self._others.most_common(3)
