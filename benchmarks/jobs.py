@@ -1,13 +1,17 @@
 """Transients, location and Wi-Fi on one core, against the plain alternatives"""
 
+from collections import deque
 from pathlib import Path
 
 import csiread
+import dpkt
 import numpy as np
 from gnuradio import blocks, gr
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import fftconvolve, hilbert
 from sklearn.ensemble import RandomForestClassifier
 
+import other_tools
 import rfprint
 from benchmarks.timing import cpu_s
 from rfprint import locate, transient, wifi
@@ -17,7 +21,8 @@ from rfprint.sim.wifi import like_radios, write_csi
 from rfprint.study.transients import Simulated
 from rfprint.transient.envelope import phase_onset
 from rfprint.transient.envelope import transient as envelope
-from rfprint.wifi.nexmon import SUBCARRIERS
+from rfprint.wifi.capture import packets_in
+from rfprint.wifi.csi import SUBCARRIERS
 
 
 def _best_s(work: object) -> float:
@@ -25,11 +30,12 @@ def _best_s(work: object) -> float:
 
 
 def _plain_onset_and_envelope(samples: np.ndarray) -> None:
-    """As the paper states them, with NumPy and SciPy: a variance for each window and each split."""
+    """With NumPy and SciPy at their best: running sums, and transforms by FFT."""
     steps = np.diff(np.unwrap(np.angle(hilbert(samples))))
-    variance = np.lib.stride_tricks.sliding_window_view(steps, 16).var(axis=1)
-    size = len(variance)
-    np.argmin([k * variance[:k].var() + (size - k) * variance[k:].var() for k in range(1, size)])
+    variance = uniform_filter1d(steps**2, 16) - uniform_filter1d(steps, 16) ** 2
+    before, sums = np.arange(1, len(variance)), np.cumsum(variance - variance.mean())[:-1]
+    onset = np.argmax(sums**2 / (before * (len(variance) - before)))
+    samples = samples[min(onset, 2000) :][:2000]
     time = np.arange(-140, 141)
     np.abs(fftconvolve(samples, np.exp(-0.5 * (time / 35) ** 2 + 0.4j * np.pi * time), "same"))
 
@@ -46,10 +52,10 @@ def _transients(folder: Path) -> None:
 
     whole = _best_s(lambda: [list(model.identify(one)) for one in recordings]) / len(bursts)
     steps = _best_s(the_papers_steps) / len(bursts)
-    plain = _best_s(lambda: _plain_onset_and_envelope(bursts[0]))
+    plain = _best_s(lambda: list(map(_plain_onset_and_envelope, bursts))) / len(bursts)
     print(f"a burst, samples to verdict: {1e3 * whole:.2f} ms")
     print(
-        f"the paper's onset and envelope: {1e3 * steps:.2f} ms, {plain / steps:.0f} times the plain"
+        f"the paper's onset and envelope: {1e3 * steps:.2f} ms, {plain / steps:.1f} times the plain"
     )
     stream = transmitters.stream(
         [one.burst(15, random, real=False) for one in radios * 500], random
@@ -93,7 +99,59 @@ def _wifi(folder: Path) -> None:
     )
 
 
+def _captures(folder: Path) -> None:
+    """Why pcap is not read with dpkt."""
+    with (folder / "csi.pcapng").open("wb") as file:
+        writer = dpkt.pcapng.Writer(file)
+        for _, _, time_s, data, _ in packets_in(folder / "csi.pcap"):
+            writer.writepkt(data, time_s)
+
+    def compare(path: Path, reader: type) -> None:
+        def with_dpkt() -> None:
+            with path.open("rb") as file:
+                deque(reader(file), 0)
+
+        ours = _best_s(lambda: deque(packets_in(path), 0))
+        print(f"reading {path.suffix}: {_best_s(with_dpkt) / ours:.1f} times dpkt")
+
+    compare(folder / "csi.pcap", dpkt.pcap.Reader)
+    compare(folder / "csi.pcapng", dpkt.pcapng.Reader)
+
+
+def _intel(folder: Path) -> None:
+    random, count = np.random.default_rng(91), 50_000
+    for way in ("alone", "paired"):
+        csi = [other_tools.sent(device, random, way, packets=1000) for device in range(4)]
+        for device, packets in enumerate(csi):
+            (own := folder / way / str(device)).mkdir(parents=True)
+            (own / "a.dat").write_bytes(other_tools.intel_log(packets))
+        (path := folder / "long.dat").write_bytes((own / "a.dat").read_bytes() * (count // 1000))
+        model, forest = (
+            wifi.train(wifi.read_devices(folder / way)),
+            RandomForestClassifier(random_state=0),
+        )
+        forest.fit(np.abs(np.concatenate(csi)).reshape(4000, -1), np.repeat(range(4), 1000))
+        ours, plain = _intel_s(model, forest, path, csi[0].shape[3])
+        print(
+            f"Intel 5300, {way}: {count / ours:,.0f} packets a second, "
+            f"{plain / ours:.1f} times csiread with trees"
+        )
+
+
+def _intel_s(
+    model: wifi.WifiModel, forest: RandomForestClassifier, path: Path, streams: int
+) -> tuple[float, float]:
+    def with_a_forest() -> None:
+        log = csiread.Intel(str(path), 3, streams, if_report=False)
+        log.read()
+        forest.predict(np.abs(log.csi).reshape(log.count, -1))
+
+    return _best_s(lambda: list(wifi.identify(model, path))), _best_s(with_a_forest)
+
+
 def run(folder: Path) -> None:
     _transients(folder)
     _location()
     _wifi(folder)
+    _captures(folder)
+    _intel(folder)

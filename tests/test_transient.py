@@ -136,16 +136,6 @@ def test_a_stranger_is_unknown(model):
     assert {model.judge(one.burst).details["label"] for one in strangers} == {"unknown"}
 
 
-def test_few_bursts_to_train_on_do_not_let_strangers_pass():
-    passed = {True: [], False: []}
-    for seed in range(20, 60):
-        model = train(Simulated(seed, 2).draw(0, 8))
-        for one in Simulated(seed, 12).draw(1, 3):
-            passed[one.label in model.labels].append(model.judge(one.burst).genuine)
-    assert np.mean(passed[False]) < 0.1
-    assert np.mean(passed[True]) > 0.6
-
-
 def test_gain_phase_offset_and_delay_do_not_matter(model):
     random = np.random.default_rng(9)
     samples = other.burst(random, RADIOS[2], snr_db=20)
@@ -259,7 +249,20 @@ def test_evaluate(rfprint, tmp_path):
     lines = rfprint(
         "transient", "evaluate", "--transmitters", 3, "--bursts", 12, "--quick", "--json"
     ).lines
-    assert {line["type"] for line in lines} == {"accuracy", "leak", "strangers", "snr"}
+    assert {line["type"] for line in lines} == {
+        "accuracy",
+        "leak",
+        "strangers",
+        "false_accepts",
+        "snr",
+    }
+    passed = {
+        (one["enrolled"], one["snr_db"]): one["strangers_passed"]
+        for one in lines
+        if "enrolled" in one
+    }
+    assert set(passed) == {(size, snr_db) for size in (2, 3) for snr_db in range(0, 30, 5)}
+    assert np.mean(list(passed.values())) < 0.02
     assert [line["leaks"] for line in lines if line["type"] == "leak"] == [False]
     assert "From simulation" in (tmp_path / "transient.html").read_text()
 
@@ -283,6 +286,13 @@ def test_real_leak_is_found(data):
     assert np.mean(truths == answers) > 0.9
     fitted = train([examples[k] for k in splits[0][0]])
     assert not any(fitted.judge(one.burst).genuine for one in examples)
+
+
+def test_real_preambles_are_named_as_well_as_by_the_papers_method(data):
+    examples = read_examples(data / "transient/preambles-two-positions.npz", Opener(30e6))[::2]
+    known, tested = ([one for one in examples if one.position == place] for place in "12")
+    ours, papers = (other.share_right(train(known, one), tested) for one in ("default", "paper"))
+    assert ours > papers - 0.03
 
 
 def test_real_bursts_with_no_quiet_before_them(data):

@@ -37,25 +37,13 @@ def upper_limit(held_out: np.ndarray, rate: float) -> float:
 
 @dataclass(frozen=True)
 class Crowd:
-    """How near to an enrolled radio a stranger of its make may come. The enrolled are strangers to
-    each other, so their own distances show it. Nearer than those reach, the chance falls as a
-    power of the distance: the number of ways in which the radios differ."""
+    """How near to an enrolled radio a stranger of its make may come. The chance falls as a power of
+    the distance: the number of ways in which such radios differ."""
 
-    foot: np.ndarray | float  # the distance at which the power law takes over
+    foot: np.ndarray | float  # a distance that has been seen
     share: float  # of strangers that are nearer than that
     ways: float
     weight: float  # the number of distances that `ways` is worth
-
-    @classmethod
-    def of(cls, distances: np.ndarray, ways: float, weight: float) -> "Crowd":
-        """`distances` has one for each pair. `ways` is what to assume before they are seen, and
-        `weight` how many of them that is worth."""
-        ordered = np.sort(np.maximum(distances, 1e-12))
-        # About as many as there are radios: further pairs say little about near ones.
-        count = min(len(ordered) - 1, round(math.sqrt(2 * len(ordered))))
-        spread = weight / ways + np.log(ordered[count] / ordered[:count]).sum()
-        share = (count + 1) / (len(ordered) + 1)
-        return cls(float(ordered[count]), share, float((weight + count) / spread), weight + count)
 
     def reach(self, chance: np.ndarray | float) -> np.ndarray:
         """The distance within which a stranger comes with that chance."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from rfprint.calibration import check_false_accept
 from rfprint.cli import evaluation, options
+from rfprint.cli.enrolling import name_to_enrol
 from rfprint.cli.output import Table, say
 from rfprint.errors import InputError
 from rfprint.labelled import visible_files
@@ -204,13 +205,8 @@ def _train(arguments: argparse.Namespace) -> int:
 
 
 def _enroll(arguments: argparse.Namespace) -> int:
-    paths = list(map(Path, arguments.captures))
-    name = arguments.name or (len(paths) == 1 and paths[0].is_dir() and paths[0].resolve().name)
-    if not name:
-        raise InputError("give the device a --name, or give one folder that is named after it")
-    files = list(map(Path, _captures(arguments.captures)))
-    if len({file.parent for file in files}) > 1 and not arguments.name:
-        raise InputError(f"{paths[0]} holds folders; enrol each, or give them all one --name")
+    files = _captures(arguments.captures)
+    name = name_to_enrol(arguments.name, arguments.captures, files)
     with locked(arguments.model):
         model = WifiModel.load(arguments.model)
         others = [mac for one in model.devices if one.name != name for mac in one.macs]

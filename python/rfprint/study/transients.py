@@ -2,18 +2,19 @@
 transient tells them apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rfprint.calibration import FALSE_ACCEPT
 from rfprint.errors import InputError
 from rfprint.learning import Split, folds, joined
 from rfprint.recording import Opener, Recording
 from rfprint.report import figures
 from rfprint.report.findings import Findings
-from rfprint.report.statistics import Rate
+from rfprint.report.statistics import Rate, crowd_sizes
 from rfprint.sim import transmitters
 from rfprint.transient import Example, TransientModel, find_bursts, read_examples, sensing, train
 from rfprint.transient.envelope import transient
@@ -37,6 +38,7 @@ CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 SNRS_DB = (0, 5, 10, 15, 20, 25)
 FEATURE_COUNTS = (2, 5, 10, 18, 30, 50, 100)
+STRANGERS, MOST_MODELS = 60, 8  # that are simulated; and models of each size
 MEASUREMENTS = (20, 40, 80, 120, 160, 230)
 
 
@@ -82,6 +84,15 @@ class Simulated:
                 examples.append(Example(burst, f"TX{number}"))
         return examples
 
+    def at_each_snr(self) -> list[Example]:
+        """A few bursts of each transmitter, and one each of more that are never enrolled."""
+        more = replace(self, count=self.count + STRANGERS)
+        return [
+            example
+            for snr_db in SNRS_DB
+            for example in self.draw(50 + snr_db, 5, snr_db) + more.draw(80 + snr_db, 1, snr_db)
+        ]
+
     def read(self) -> Material:
         rows = np.arange(2 * self.count * self.bursts).reshape(2, -1)
         examples = self.draw(0, self.bursts) + self.draw(1, self.bursts)
@@ -121,8 +132,12 @@ class Recorded:
 Source = Simulated | Recorded
 
 
-def _answers(model: TransientModel, examples: Sequence[Example]) -> dict[str, np.ndarray]:
-    records = [model.judge(example.burst).record() for example in examples]
+def _answers(
+    model: TransientModel, examples: Sequence[Example], false_accept: float = FALSE_ACCEPT
+) -> dict[str, np.ndarray]:
+    records = [
+        model.judge(example.burst, false_accept=false_accept).record() for example in examples
+    ]
     answers = {
         key: np.array([record.get(key) or "no burst" for record in records])
         for key in ("label", "nearest", "verdict")
@@ -131,11 +146,19 @@ def _answers(model: TransientModel, examples: Sequence[Example]) -> dict[str, np
     return answers | {"truth": np.array([example.label for example in examples]), "snr_db": snr_db}
 
 
-def _trial(source: Source, protocol: str, method: str, choices: dict[str, Any]) -> dict[str, Any]:
+def _trial(
+    source: Source,
+    protocol: str,
+    method: str,
+    choices: dict[str, Any],
+    false_accept: float = FALSE_ACCEPT,
+) -> dict[str, Any]:
     material = shared(source.read)
     return joined(
         [
-            _answers(train(material.part(known), method, **choices), material.part(tested))
+            _answers(
+                train(material.part(known), method, **choices), material.part(tested), false_accept
+            )
             for known, tested in material.protocols[protocol]
         ]
     )
@@ -146,13 +169,21 @@ def _sweep(source: Simulated, method: str) -> list[dict[str, np.ndarray]]:
     return [_answers(model, source.draw(2 + snr_db, count, snr_db)) for snr_db in SNRS_DB]
 
 
-def _as_stranger(source: Source, label: str) -> np.ndarray:
-    """The verdicts on one transmitter's bursts, from a model of the others."""
+def _among_strangers(
+    source: Source, names: list[str], false_accept: float
+) -> dict[str, np.ndarray]:
+    """The answers of a model of some transmitters, on their later bursts and on the others'."""
     material = shared(source.read)
-    known = [one for one in material.training if one.label != label]
-    return _answers(train(known), [one for one in material.examples if one.label == label])[
-        "verdict"
-    ]
+    model = train([one for one in material.training if one.label in names])
+    tested = material.part(material.splits[0][1])
+    if isinstance(source, Simulated):
+        tested = shared(source.at_each_snr)
+    else:
+        tested += [one for one in material.training if one.label not in names]
+    answers = _answers(model, tested, false_accept)
+    if isinstance(source, Simulated):
+        answers["snr_db"] = np.repeat(SNRS_DB, len(tested) // len(SNRS_DB))
+    return answers | {"enrolled": np.isin(answers["truth"], names)}
 
 
 def _reconstruction(envelopes: np.ndarray, basis: str, matrix: str) -> list[float]:
@@ -190,11 +221,26 @@ def _report_strangers(
     source: Source,
     material: Material,
     ours: dict[str, np.ndarray],
+    false_accept: float,
 ) -> None:
     names = list(dict.fromkeys(example.label for example in material.training))
-    if len(names) < 3:
+    tested = {example.label for example in material.part(material.splits[0][1])}
+    has_others = isinstance(source, Simulated) or bool(tested - set(names))
+    outcomes, verdicts = {}, None
+    for size in crowd_sizes(len(names) - (not has_others), 2):
+        starts = range(0, len(names), -(-len(names) // MOST_MODELS)) if size < len(names) else [0]
+        tasks = [(source, (2 * names)[k : k + size], false_accept) for k in starts]
+        answers = joined(workers.map(_among_strangers, tasks))
+        passed, own = answers["verdict"] == GENUINE, answers["enrolled"]
+        bands = np.nan_to_num(5 * np.round(answers["snr_db"] / 5), nan=np.inf)
+        for band in np.unique(bands):
+            right = (passed & (answers["label"] == answers["truth"]))[own & (bands == band)]
+            snr_db = float(band) if np.isfinite(band) else None
+            outcomes[size, snr_db] = Rate.of(passed[~own & (bands == band)]), Rate.of(right)
+        verdicts = answers["verdict"][~own]
+    if verdicts is None:
+        findings.say("With only two transmitters, none can be left out to play a stranger.")
         return
-    verdicts = np.concatenate(workers.map(_as_stranger, [(source, name) for name in names[:16]]))
     row = {
         "strangers_unknown": Rate.of(verdicts == UNKNOWN),
         "strangers_passed": Rate.of(verdicts == GENUINE),
@@ -203,7 +249,8 @@ def _report_strangers(
             (ours["verdict"] == GENUINE) & (ours["label"] != ours["truth"])
         ),
     }
-    findings.table("The default, with each transmitter left out in turn", "strangers", [row])
+    findings.table(f"The default, with {size} enrolled", "strangers", [row])
+    findings.strangers(false_accept, outcomes)
 
 
 def _report_snr(
@@ -269,14 +316,16 @@ def _report_curves(
         findings.page.figure(figure)
 
 
-def evaluate(workers: Workers, source: Source, quick: bool = False) -> Findings:
+def evaluate(
+    workers: Workers, source: Source, quick: bool = False, false_accept: float = FALSE_ACCEPT
+) -> Findings:
     findings = Findings("Turn-on transients", str(source), isinstance(source, Simulated))
     material = shared(source.read)
     if material.left_out:
         findings.say(f"Bursts left out: {material.left_out}.")
     by_protocol = {}
     for protocol in material.protocols:
-        tasks = [(source, protocol, *contender) for contender in CONTENDERS.values()]
+        tasks = [(source, protocol, *contender, false_accept) for contender in CONTENDERS.values()]
         by_protocol[protocol] = dict(zip(CONTENDERS, workers.map(_trial, tasks)))
         rows = [
             {
@@ -293,7 +342,7 @@ def evaluate(workers: Workers, source: Source, quick: bool = False) -> Findings:
         findings.confusion(name, list(results[name]["truth"]), list(results[name]["label"]))
     _report_leak(findings, material)
 
-    _report_strangers(findings, workers, source, material, results["default"])
+    _report_strangers(findings, workers, source, material, results["default"], false_accept)
     _report_snr(findings, workers, source, results)
     if not quick:
         _report_curves(findings, workers, source, material)

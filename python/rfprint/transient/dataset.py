@@ -1,20 +1,21 @@
 """Labelled bursts, from folders of recordings and from NumPy files with a burst in each row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rfprint.errors import InputError
-from rfprint.labelled import labelled_files
+from rfprint.labelled import labelled_files, visible_files
 from rfprint.recording import Opener, Recording, is_recording
 from rfprint.recording.arrays import TEXT_EXTENSIONS, named_arrays
 from rfprint.recording.formats import checked
 from rfprint.transient.bursts import FEWEST_SAMPLES, Burst, find_bursts
 
 MOST_EXAMPLES = 50_000
+WANTED = "recordings (raw files may need --format)"
 LABEL_NAMES = ("device", "label", "labels", "transmitter", "y")
 
 
@@ -69,23 +70,34 @@ def _from_archive(path: Path, rate: float | None) -> Iterator[tuple[Recording, s
         yield from ((recording, label, position) for recording in _rows(path, table, rate))
 
 
+def _chosen(files: list[Path], opener: Opener) -> list[Path]:
+    known = [one for one in files if is_recording(one) or one.suffix.lower() == ".npz"]
+    texts = [one for one in files if one.suffix[1:].lower() in TEXT_EXTENSIONS]
+    others = [one for one in files if one not in texts] if opener.format and not known else []
+    return known or others or texts
+
+
+def files_in(names: Iterable[str | Path], opener: Opener) -> list[str]:
+    """With each folder's recordings in its place."""
+    files: list[str] = []
+    for name in names:
+        found = _chosen(visible_files(Path(name)), opener) if Path(name).is_dir() else [name]
+        if not found:
+            raise InputError(f"{name} is a folder with no {WANTED} in it")
+        files += map(str, found)
+    return files
+
+
 def read_examples(path: str | Path, opener: Opener) -> list[Example]:
     """From a folder with a folder for each transmitter, and perhaps one in that for each position;
     or from an .npz file."""
     path = Path(path)
-
-    def choose(files: list[Path]) -> list[Path]:
-        known = [one for one in files if is_recording(one) or one.suffix.lower() == ".npz"]
-        texts = [one for one in files if one.suffix[1:].lower() in TEXT_EXTENSIONS]
-        others = [one for one in files if one not in texts] if opener.format and not known else []
-        return known or others or texts
-
     if path.suffix.lower() == ".npz" and path.is_file():
         sources = _from_archive(path, opener.rate)
     else:
         sources = (
             (recording, file.label, file.place)
-            for file in labelled_files(path, choose, "recordings (raw files may need --format)")
+            for file in labelled_files(path, lambda files: _chosen(files, opener), WANTED)
             for recording in recordings_in(file.path, opener)
         )
     examples = []

@@ -11,7 +11,7 @@ from rfprint.packing import packable
 from rfprint.transient.alignment import Baseband, Template
 from rfprint.transient.bursts import Burst
 from rfprint.transient.gaussian import Discriminant
-from rfprint.transient.method import Reading, enough
+from rfprint.transient.method import FEWEST_BURSTS, Nearness, Reading, enough
 from rfprint.transient.template import decimation_for, learn_template
 
 
@@ -22,6 +22,8 @@ class AlignedEnvelope:
     template: Template
     discriminant: Discriminant
     noisiest: float  # of the training bursts
+    # Nothing shows how bursts much cleaner than those behave. Format 1 did not keep it.
+    quietest: float | None = None
 
     @property
     def samples_needed(self) -> int:
@@ -48,9 +50,10 @@ class AlignedEnvelope:
         features, noise = map(np.array, zip(*measured.values()))
         splits = folds(labels[kept], visits=positions[kept])
         discriminant = Discriminant.fit(features, noise, labels[kept], splits)
-        return cls(decimation, template, discriminant, float(np.quantile(noise, 0.99)))
+        return cls(decimation, template, discriminant, *np.quantile(noise, [0.99, 0.05]).tolist())
 
-    def read(self, burst: Burst) -> Reading | None:
+    def _measured(self, burst: Burst) -> tuple[np.ndarray, float, float] | None:
+        """Its features, their noise, and where it starts."""
         narrow = Baseband.narrowed(burst, self.decimation, len(self.template) * self.decimation)
         if (aligned := self.template.align(narrow)) is None:
             return None
@@ -58,5 +61,23 @@ class AlignedEnvelope:
         # What looks like noise in the burst may be another modulation; that must not excuse it.
         heard = 0 if burst.snr_db is None else 10 ** (-burst.snr_db / 10)
         noise = min(noise, max(self.noisiest, 2 * heard / self.decimation))
-        scores, misfits = self.discriminant.judge(features[None], np.array([noise]))
-        return Reading(scores[0], float(misfits[0]), aligned.start * self.decimation)
+        noise = max(noise, 0.7 * (self.quietest or self.noisiest / 10))
+        return features, noise, aligned.start * self.decimation
+
+    def read(self, burst: Burst) -> Reading | None:
+        return (measured := self._measured(burst)) and self.discriminant.read(*measured)
+
+    def nearness(self, readings: Sequence[Reading], number: int, is_claimed: bool) -> Nearness:
+        gaussians, farthest = self.discriminant.gaussians, self.discriminant.farthest
+        return gaussians.nearness(readings, number, is_claimed, farthest)
+
+    def with_bursts(self, number: int, bursts: Sequence[Burst]) -> "AlignedEnvelope":
+        """Of a transmitter that is enrolled, or of the next."""
+        measured = list(filter(None, map(self._measured, bursts)))
+        if len(measured) < FEWEST_BURSTS:
+            raise InputError("the bursts end before the transients that the model knows do")
+        features, noise, _ = map(np.array, zip(*measured))
+        return replace(self, discriminant=self.discriminant.with_bursts(number, features, noise))
+
+    def without(self, number: int) -> "AlignedEnvelope":
+        return replace(self, discriminant=self.discriminant.without(number))

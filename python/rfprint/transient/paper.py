@@ -4,6 +4,7 @@ alone."""
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from rfprint.transient import sensing
 from rfprint.transient.bursts import Burst
 from rfprint.transient.classifiers import Neighbours, SupportVectors, mrmr
 from rfprint.transient.envelope import POINTS, phase_onset, transient
-from rfprint.transient.method import Reading
+from rfprint.transient.gaussian import Gaussians
+from rfprint.transient.method import FEWEST_BURSTS, Nearness, Reading
 from rfprint.transient.template import learn_template, spread_over
 
 SELECTED = (18, 30, 50)
@@ -97,6 +99,14 @@ class AmplitudeMethod:
     scaling: Scaling
     means: np.ndarray
     limit: float
+    gaussians: Gaussians  # only to say how near strangers come, which the paper does not ask
+
+    @staticmethod
+    def migrated(fields: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 kept only each feature's spread, and not how many bursts gave a mean."""
+        means = fields["scaling"](fields["means"])
+        size, blur = means.shape[1], np.full(means.shape, 1 / FEWEST_BURSTS)
+        return {"gaussians": Gaussians(np.eye(size), means, np.ones(size), 0, blur), **fields}
 
     @property
     def samples_needed(self) -> int:
@@ -146,7 +156,9 @@ class AmplitudeMethod:
         limit = 2 * (scaling(rows - means[labels]) ** 2).sum(axis=1).max()
         sharpness = calibration(held_out[best], labels, 5)
         classify = fitted(rows, labels, choices[best][1])
-        return cls(describer, columns, classify, sharpness, scaling, means, float(limit) + 1e-12)
+        gaussians = Gaussians.fit(scaling(rows), np.ones(len(rows)), labels, 0.2)
+        limit = float(limit) + 1e-12
+        return cls(describer, columns, classify, sharpness, scaling, means, limit, gaussians)
 
     def read(self, burst: Burst) -> Reading | None:
         start = self.describer.start(burst)
@@ -154,4 +166,11 @@ class AmplitudeMethod:
             return None
         row = self.describer(burst, start)[self.columns]
         misfit = (self.scaling(row - self.means) ** 2).sum(axis=1).min() / self.limit
-        return Reading(self.sharpness * self.classifier.scores(row[None])[0], float(misfit), start)
+        scores = self.sharpness * self.classifier.scores(row[None])[0]
+        return Reading(scores, float(misfit), start, self.scaling(row))
+
+    def nearness(self, readings: Sequence[Reading], number: int, is_claimed: bool) -> Nearness:
+        """These features shift with the SNR, so only the wide limit may refuse a burst."""
+        mean = np.mean([one.row for one in readings], axis=0) - self.scaling(self.means[number])
+        chance = self.gaussians.nearness(readings, number, is_claimed).chance
+        return Nearness(chance, float(mean @ mean) / self.limit * is_claimed)
