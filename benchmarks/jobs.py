@@ -35,9 +35,11 @@ def _plain_onset_and_envelope(samples: np.ndarray) -> None:
     variance = uniform_filter1d(steps**2, 16) - uniform_filter1d(steps, 16) ** 2
     before, sums = np.arange(1, len(variance)), np.cumsum(variance - variance.mean())[:-1]
     onset = np.argmax(sums**2 / (before * (len(variance) - before)))
-    samples = samples[min(onset, 2000) :][:2000]
-    time = np.arange(-140, 141)
-    np.abs(fftconvolve(samples, np.exp(-0.5 * (time / 35) ** 2 + 0.4j * np.pi * time), "same"))
+    samples, time = samples[min(onset, 2000) :][:2000], np.arange(-140, 141)
+    carrier = np.abs(np.fft.rfft(samples, 4096)).argmax() * 2 * np.pi / 4096
+    wavelet = np.exp(-0.5 * (time / 35) ** 2 + 1j * carrier * time)
+    levels = np.abs(fftconvolve(samples, wavelet, "same"))
+    np.interp(np.linspace(0, 1999, 1024), np.arange(2000), levels)
 
 
 def _transients(folder: Path) -> None:
@@ -47,7 +49,7 @@ def _transients(folder: Path) -> None:
     recordings = [rfprint.Recording.from_array(one, 5e6) for one in bursts]
 
     def the_papers_steps() -> None:
-        for burst in (next(transient.find_bursts(one)) for one in recordings):
+        for burst in (transient.Burst(one.astype("c8"), 5e6) for one in bursts):
             envelope(burst, phase_onset(burst), 2000)
 
     whole = _best_s(lambda: [list(model.identify(one)) for one in recordings]) / len(bursts)

@@ -19,10 +19,10 @@ def test_a_limit_keeps_its_rate_however_few_values_set_it(count, draw, least):
 @pytest.mark.parametrize("ways", [1, 3, 6])
 def test_strangers_come_no_nearer_than_the_crowd_says(ways):
     random = np.random.default_rng(1)
-    apart = np.linalg.norm(random.standard_normal((50_000, ways)), axis=1)
+    apart = random.random(50_000) ** (1 / ways)  # evenly through a ball
     crowd = Crowd(np.median(apart), 0.5, ways, 30)
     assert crowd.chance_within(crowd.reach(0.01)) == pytest.approx(0.01)
-    assert 0.005 < np.mean(apart < crowd.reach(0.01)) < 0.01 * (1 + ways / 3)
+    assert 0.005 < np.mean(apart < crowd.reach(0.01)) < 0.011
 
 
 @pytest.mark.parametrize("rate", [0, 1, -0.1, float("nan")])

@@ -3,6 +3,7 @@
 import struct
 import zlib
 
+import csiread
 import dpkt
 import numpy as np
 import pytest
@@ -180,6 +181,20 @@ def test_other_firmwares_codes_for_a_chip(tmp_path, code, chip):
 def test_a_header_that_is_not_known_is_never_guessed_at(tmp_path, header, nexmon, cause):
     with pytest.raises(InputError, match=cause):
         list(Capture(with_header(tmp_path / "a", header), nexmon).batches())
+
+
+def test_a_last_subcarrier_of_zero_is_no_trailer(tmp_path):
+    values = np.r_[np.ones(126), 0, 0]
+    (batch,) = Capture(write(tmp_path / "a", 1, [(0, nexmon_packet(1, values))])).batches()
+    np.testing.assert_array_equal(batch.csi[0], (1 + 1j) * (SUBCARRIERS != -1))
+
+
+def test_a_real_file_is_read_as_csiread_reads_it(data):
+    path = data / "wifi/nexmon-chips/example_43455c0.pcap"
+    theirs = csiread.Nexmon(str(path), "43455c0", 80, if_report=False)
+    theirs.read()
+    ours = np.concatenate([batch.csi for batch in Capture(path).batches()])
+    np.testing.assert_array_equal(ours, theirs.csi[:, SUBCARRIERS - 96])
 
 
 def test_other_captures_are_named(tmp_path):

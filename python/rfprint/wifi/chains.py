@@ -39,7 +39,7 @@ POWER_0, POWER_1, OVERLAP, OWN_0, LEAK_0, LEAK_1, OWN_1, COUNT = range(8)
 WAY_OF_RIPPLE = [ALONE, SHIFTED, SHIFTED, PAIRED, PAIRED]
 FREEDOM = np.array([30, 20, 20, 40, 40]) / 30  # of each ripple's noise, for each subcarrier
 # In samples of 50 ns.
-ECHOES, SHIFTED_ECHOES, SHIFT, DELAY_STEP = 4, 2.5, 8, 0.25
+ECHOES, SHIFTED_ECHOES, SHIFT, DELAY_STEP = 4, 2.5, 8, 0.5
 TAIL = 0.5  # echoes follow the strongest path, so their middle is later than it
 STRAY_SHARE = 0.05  # of packets sent from both chains, from which none is trusted to be alone
 LEAK_WEIGHT = 0.5  # leaks tell devices of one model apart, but move with the room

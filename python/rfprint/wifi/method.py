@@ -9,6 +9,7 @@ NOISIEST = 0.1  # of a packet's power that may be left over; noise alone leaves 
 # A long capture has thousands of stretches, and none may fail by chance: each is given this many
 # standard errors, and this many times the noise that it shows.
 STRETCH_SIGMAS, STRETCH_NOISE = 4, 1.5
+FOREIGN_HELD = 0.35
 _NONE = np.zeros(0)
 
 
@@ -54,7 +55,7 @@ def block_sums(rows: np.ndarray) -> np.ndarray:
 
 def count_foreign(held: np.ndarray, doubt: np.ndarray) -> int:
     """Each packet's ripple holds about 1 times its own device's, give or take its noise."""
-    return int(np.sum(held < np.minimum(0.35, 1 - 3 * doubt)))
+    return int(np.sum(held < np.minimum(FOREIGN_HELD, 1 - 3 * doubt)))
 
 
 class Method(Protocol):

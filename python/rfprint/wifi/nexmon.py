@@ -36,6 +36,8 @@ LAYOUTS = {
     44: Layout(slice(10, 16), slice(38, 44)),  # a fork's, with the frame's three addresses
     70: Layout(slice(4, 10), slice(12, 18)),  # a fork's, with the receiver's gains
 }
+# Some firmware adds four bytes after the datagram.
+_WITH_TRAILER = {header + 4 for header in LAYOUTS} - LAYOUTS.keys()
 _UNKNOWN = Layout(slice(0), slice(0))
 
 
@@ -45,8 +47,7 @@ def payload_of(packet: Packet) -> bytes | None:
     if at is None or not data.startswith(MAGIC, at + 28) or data[at] != 0x45 or data[at + 9] != 17:
         return None
     payload = data[at + 28 :]
-    # Some firmware adds four bytes after the datagram.
-    if len(payload) % _BYTES_IN_20_MHZ - 4 in LAYOUTS and (
+    if len(payload) % _BYTES_IN_20_MHZ in _WITH_TRAILER and (
         payload.endswith(bytes(4)) or data[at + 24] << 8 | data[at + 25] == len(payload) + 4
     ):
         return payload[:-4]
@@ -56,6 +57,21 @@ def payload_of(packet: Packet) -> bytes | None:
 def _place(settings: bytes) -> int:
     """The spatial stream times 8, plus the core. Firmware differs in which byte holds it."""
     return settings[0] | settings[1] if settings else 0
+
+
+def _unpacked(chip: str, bandwidth: int, payloads: list[bytes]) -> np.ndarray:
+    size = _BYTES_IN_20_MHZ * bandwidth // 20
+    unpacker, header = (
+        csiread().Nexmon(None, chip, bandwidth, if_report=False),
+        2 * MAGIC + bytes(14),
+    )
+    unpack, values = unpacker.pmsg, bytearray()
+    unpack(header + payloads[0][-size:])
+    unpacked = unpacker.csi[0].data  # it uses the same array every time
+    for payload in payloads:
+        unpack(header + payload[-size:])
+        values += unpacked
+    return np.frombuffer(values, complex).reshape(len(payloads), -1).astype("c8")
 
 
 @dataclass(frozen=True)
@@ -108,19 +124,12 @@ class Nexmon:
         stated = BANDWIDTHS.get(channel >> 11 & 7)
         bandwidth, chip = self._bandwidth(size, stated), self._chip(settings)
         primary = (channel >> 8 & 7) % (bandwidth // 20) if stated else 0
-        count, usual_header = bandwidth * 16 // 5, 2 * MAGIC + bytes(14)
-        unpacker = csiread().Nexmon(None, chip, bandwidth, if_report=False)
-        unpack, rows, start = unpacker.pmsg, bytearray(), -4 * count
-        unpack(usual_header + payloads[0][start:])
-        unpacked = unpacker.csi[0].data  # it uses the same array every time
-        for payload in payloads:
-            unpack(usual_header + payload[start:])
-            rows += unpacked
+        count = bandwidth * 16 // 5
         receiver = f"bcm{chip} core {_place(settings) & 7}, {bandwidth} MHz"
         receiver += f" (part {primary + 1})" * (bandwidth > 20)
         receiver += f" at {5 if channel >> 14 else 2.4} GHz" * bool(settings)
         kept = SUBCARRIERS + 64 * primary + 32 - count // 2
-        csi = np.frombuffer(rows, complex).reshape(-1, count).astype("c8").take(kept, axis=1)
+        csi = _unpacked(chip, bandwidth, payloads).take(kept, axis=1)
         return Batch(mac.hex(":"), receiver, time_s, csi)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from rfprint.packing import packable
 from rfprint.wifi.csi import ESP32_SUBCARRIERS, SUBCARRIERS
 from rfprint.wifi.method import (
+    FOREIGN_HELD,
     NOISIEST,
     STRETCH_NOISE,
     STRETCH_SIGMAS,
@@ -150,7 +151,7 @@ class Ripple:
     ) -> Summary:
         terms = _terms(csi, self.response)
         blocks = np.stack([block_sums(one) for one in terms], axis=1)
-        foreign = 0 if claimed is None else self._foreign(_ratio(*terms), claimed)
+        foreign = 0 if claimed is None else self._foreign(*terms, claimed)
         return Summary(blocks.sum(axis=0, dtype=complex), len(terms[0]), foreign, blocks)
 
     def fingerprint(self, summary: np.ndarray) -> np.ndarray:
@@ -201,9 +202,12 @@ class Ripple:
     def _freedom(self) -> int:
         return 2 * (len(self.response) - SHAPES)
 
-    def _foreign(self, ripples: np.ndarray, claimed: np.ndarray) -> int:
-        ripples, claimed = ripples @ self.whitening.astype("f4"), claimed @ self.whitening
-        size = claimed @ claimed
-        held = ripples @ claimed.astype("f4") / (size + 1e-30)
+    def _foreign(self, sums: np.ndarray, weights: np.ndarray, claimed: np.ndarray) -> int:
+        claimed = claimed @ self.whitening
+        size = claimed @ claimed + 1e-30
+        real, imaginary = (self.whitening @ claimed / size).astype("f4").reshape(2, -1)
+        held = sums.real / weights @ real + sums.imag / weights @ imaginary
+        low = held < FOREIGN_HELD  # only these are worth whitening, to find their noise
+        ripples, held = _ratio(sums[low], weights[low]) @ self.whitening.astype("f4"), held[low]
         rest = _energy(ripples) - held**2 * size
-        return count_foreign(held, np.sqrt(np.maximum(rest, 0) / self._freedom / (size + 1e-30)))
+        return count_foreign(held, np.sqrt(np.maximum(rest, 0) / self._freedom / size))
