@@ -13,9 +13,10 @@ from rfprint.sim.transmitters import SAMPLE_RATE, like_transmitters
 from rfprint.transient import Burst, Example, find_bursts, train
 
 SNRS_DB = (5, 10, 20, 30)
-POOL, STRANGERS = 10, 60
+POOL, STRANGERS = 10, 80
 # Transmitters enrolled, bursts of each to train on, and populations.
-CASES = ((2, 4, 24), (2, 50, 24), (4, 50, 24), (8, 4, 24), (8, 50, 40), (30, 50, 12))
+CASES = [(2, 50, 24), (8, 50, 30), (30, 50, 6)]
+MORE_CASES = {"real IF": [(2, 4, 24), (4, 50, 24), (8, 4, 24), (20, 50, 8)]}
 Sender = Callable[[float, np.random.Generator], np.ndarray]
 
 
@@ -74,7 +75,7 @@ def _population(senders: list[Sender], enrolled: int, bursts: int, seed: int) ->
             pooled = model.judge_for(name=str(number))(heard)
             passed["own pool", snr_db].append(pooled.genuine)
             passed["accused", snr_db].append(pooled.verdict == "counterfeit")
-    for sender in strangers[: STRANGERS // 4]:
+    for sender in strangers[: STRANGERS // 8]:
         heard = [model.hear(sent(sender, 10)) for _ in range(POOL)]
         passed["stranger pool", 10] += [
             model.judge_for(name=one)(heard).genuine for one in model.labels
@@ -86,10 +87,10 @@ def run(_: Path) -> None:
     print(f"Trained at 10 to 20 dB. A pool is {POOL} bursts, with a claimed name.")
     for make, senders in MAKES.items():
         print(f"{make}: at {SNRS_DB} dB")
-        for enrolled, bursts, count in CASES:
+        for enrolled, bursts, count in sorted(CASES + MORE_CASES.get(make, [])):
             results = [
                 _population(senders(enrolled + STRANGERS, seed), enrolled, bursts, seed)
-                for seed in range(1000, 1000 + count)
+                for seed in range(2000, 2000 + count)
             ]
             columns = defaultdict(list)
             for key in results[0]:

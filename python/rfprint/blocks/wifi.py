@@ -94,7 +94,7 @@ class wifi_identifier(gr.sync_block):
         self._part = np.zeros((0, _WIDTH), "c8")  # of a packet whose rest is still to come
         gr.sync_block.__init__(self, "wifi_identifier", _CSI, None)
         self._out = _blocks.Outlet(self.to_basic_block(), "out")
-        self._sender: tuple[str, str, float] | None = None
+        self._sender: tuple[str, str, float | None] | None = None
         self.dropped = 0
 
     def _send(self, verdicts: Iterable[Verdict]) -> None:
@@ -128,9 +128,9 @@ class wifi_identifier(gr.sync_block):
         return len(csi)
 
 
-def _sender_in(value: Any) -> tuple[str, str, float] | None:
+def _sender_in(value: Any) -> tuple[str, str, float | None] | None:
     try:
         mac, receiver, time_s = json.loads(bytes(pmt.u8vector_elements(value)))
-        return str(mac), str(receiver), float(time_s)
+        return str(mac), str(receiver), None if time_s is None else float(time_s)
     except (TypeError, ValueError, RecursionError):
         return None

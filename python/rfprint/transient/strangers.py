@@ -19,7 +19,7 @@ OTHER_MAKE = 5  # times as far as the neighbour before it
 # Two or three enrolled cannot show every way in which a make's transmitters differ. Each way that
 # is unseen is taken to be this much smaller than the one before; simulators give 0.3 to 0.8.
 NEXT_WAY = 0.33
-CAUTION, CAUTION_A_WAY = 1.25, 1.15  # populations bunch more than a Gaussian fitted to so few
+CAUTION, CAUTION_A_WAY = 1.25, 1.13  # populations bunch more than a Gaussian fitted to so few
 FAR_ALONG = 2  # times the squared distance along the ways of one own burst in a thousand
 ASIDE = 0.015  # the share of a transmitter's own bursts that stray too far in the unseen ways
 # The nearest few of many fill a ball, and a Gaussian fitted to them is too high at its centre.
@@ -27,6 +27,8 @@ FILLED = 0.75
 # A burst's surprise is minus the logarithm of the share of its transmitter's that lie further out.
 USUAL_SURPRISE, MOST_SURPRISE = 2.3, 10
 _SURPRISES = np.geomspace(1e-4, MOST_SURPRISE, 48)
+# The last few own bursts in a thousand would let in many strangers, so they are counted dearer.
+_THRIFT = np.r_[1, np.maximum(_SURPRISES / 5.5, 1) ** 4]
 _UNSEEN = np.random.default_rng(0).chisquare(1, (1000, 3)) @ NEXT_WAY ** np.array([2, 4, 6])
 
 
@@ -79,7 +81,7 @@ class _Surroundings:
             for count in range(1, len(seen) + 1)
         ]
         used = 1 + int(np.argmin([chances[0] for chances in options]))
-        chances, aside = options[used - 1], math.inf
+        chances, aside = options[used - 1] * _THRIFT, math.inf
         if used == freedom < size:
             rest, last = size - used, min(spreads[-1], spreads[0] * NEXT_WAY ** (used - 1))
             limit, away = chdtri(rest, ASIDE), last**2 / wider * _UNSEEN

@@ -24,7 +24,7 @@ NO_ADDRESS = ""
 class Batch:
     mac: str
     receiver: str  # CSI can be compared only with that from a receiver of the same description
-    time_s: float  # of the last packet
+    time_s: float | None  # of the last packet; ESP32 logs differ in where they keep it
     # A row of subcarriers for each packet. From the receivers in `TONES`, a packet has a row for
     # each of `ANTENNAS` and `STREAMS`, with zeros for those that it lacks.
     csi: np.ndarray

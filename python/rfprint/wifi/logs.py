@@ -6,7 +6,6 @@ so far as to write past their buffers, so the records are cut out and checked he
 
 import re
 import struct
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -37,7 +36,7 @@ _ESP32_LINE = re.compile(
 _LONGEST_LINE = 1 << 16
 
 # A packet's sender, receiver, time, and what its log's `unpack` takes.
-Packet = tuple[str, str, float, Any]
+Packet = tuple[str, str, float | None, Any]
 
 
 class Unsound(ValueError):
@@ -216,7 +215,7 @@ class Esp32:
             raise Unsound("they have no guard band, and so no layout that is known")
         centre = 32 if ends < middle else 0
         receiver = "ESP32, 20 MHz" + " of 40" * bool(centre)
-        return found[1].decode().lower(), receiver, time.time(), tones[ESP32_SUBCARRIERS + centre]
+        return found[1].decode().lower(), receiver, None, tones[ESP32_SUBCARRIERS + centre]
 
     def unpack(self, receiver: str, packets: list[Any]) -> np.ndarray:
         return np.array(packets)
