@@ -15,6 +15,7 @@ PARTS = (
     "wrong_epcs",
     "reading",
     "location",
+    "strangers",
     "memory",
     "verdicts",
     "assumptions",
