@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -27,13 +27,27 @@ class Database:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self._is_new = not self.path.exists()
+        self._place = self.path.absolute()  # whatever the working folder becomes
+        self._is_new, self._was_filled = not self._place.exists(), False
+        self._connect()
+
+    def _connect(self) -> None:
         with self._explained():
             self._db = sqlite3.connect(
-                self.path.absolute(), timeout=60, isolation_level=None, check_same_thread=False
+                self._place, timeout=60, isolation_level=None, check_same_thread=False
             )
+            self._file = self._identity()
             self._db.execute("PRAGMA trusted_schema = OFF")
             self._db.execute("PRAGMA foreign_keys = ON")
+
+    def _identity(self) -> int | None:
+        try:
+            return self._place.stat().st_ino
+        except FileNotFoundError:
+            return None
+
+    def _is_in_place(self) -> bool:
+        return self._file is not None and self._file == self._identity()
 
     def __enter__(self: Kind) -> Kind:
         return self
@@ -42,9 +56,36 @@ class Database:
         self.close()
 
     def close(self) -> None:
+        if self._is_new:
+            self._is_new = False
+            self._remove_if_unused()
         self._db.close()
-        if self._is_new and self.path.exists() and self.path.stat().st_size == 0:
-            self.path.unlink()
+
+    def _remove_if_unused(self) -> None:
+        """Under the write lock, so never while another process is filling the file."""
+        with suppress(sqlite3.Error):
+            self._db.execute("PRAGMA busy_timeout = 0")
+            self._db.execute("BEGIN IMMEDIATE")
+            if self._is_in_place() and self._place.stat().st_size == 0:
+                self._place.unlink()
+
+    def _begin(self) -> None:
+        """Takes the write lock. Whoever made an empty file may have removed it meanwhile, and
+        SQLite would go on writing to the nameless one."""
+        while True:
+            try:
+                self._rows("BEGIN IMMEDIATE")
+            except InputError:
+                if self._is_in_place():
+                    raise
+            if self._is_in_place():
+                return
+            if self._was_filled:
+                self._db.rollback()
+                raise InputError(f"the store {self.path} was removed or replaced while in use")
+            self._db.close()
+            self._is_new = not self._place.exists()
+            self._connect()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -74,6 +115,7 @@ class Database:
             raise InputError(
                 f"{self.path} is from a newer rfprint (format {version}); upgrade to open it"
             )
+        self._was_filled |= bool(tables) and not self._db.in_transaction
         return not tables
 
     @contextmanager
@@ -82,7 +124,7 @@ class Database:
         if self._db.in_transaction:
             yield
             return
-        self._rows("BEGIN IMMEDIATE")
+        self._begin()
         try:
             if self._is_blank():
                 self._rows(f"PRAGMA application_id = {self.APPLICATION_ID}")
@@ -91,6 +133,7 @@ class Database:
                     self._rows(statement)
             yield
             self._rows("COMMIT")
+            self._was_filled = True
         finally:
             self._db.rollback()
 
