@@ -25,6 +25,8 @@ struct Exchange {
     std::string closed_by; ///< one of `closed_by::`
     bool clipped = false;
     double center_frequency = 0; ///< Hz; 0 if unknown
+    /// The magnitude of the samples just before the window, which hold the command's last edge.
+    std::vector<float> command_edge{};
 
     double seconds_at(double position) const { return (start_offset + position) / sample_rate; }
     double position_at(double seconds) const { return seconds * sample_rate - start_offset; }
@@ -42,6 +44,7 @@ struct Exchange {
         visit("closed_by", self.closed_by);
         visit("clipped", self.clipped);
         visit("center_frequency", self.center_frequency);
+        visit("command_edge", self.command_edge);
     }
 };
 

@@ -4,6 +4,8 @@
 #include "core/kernels.h"
 #include "pie.h"
 
+#include <volk/volk.h>
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -15,6 +17,7 @@ namespace
 {
 
 constexpr size_t piece_length = 2048; // of envelope, scanned while still in the cache
+constexpr int64_t edge_margin = 8;    // samples, over which a receive filter rings
 
 /// How long after a command its longest reply can still be on the air.
 double longest_window_s(const Exchange& exchange)
@@ -72,7 +75,7 @@ public:
         d_history.lend(samples);
         while (extend_envelope())
             scan(false);
-        d_history.keep_from(std::min(d_open ? d_open->start_offset : d_history.end(),
+        d_history.keep_from(std::min(d_open ? d_edge_offset : d_history.end(),
                                      std::min(offset_of(needed_position()), offset_of(d_size))));
     }
 
@@ -205,12 +208,17 @@ private:
         open({d_rate, offset_of(command.end + 0.35 * command.rtcal), std::move(command.bits),
               first_s + seconds(command.start), first_s + seconds(command.end),
               seconds(command.rtcal), d_link});
+        // From the middle of the last pulse, which lasts at most half a Tari.
+        d_edge_offset = std::min(offset_of(command.end - 0.25 * command.tari) - edge_margin,
+                                 d_open->start_offset);
+        d_edge_offset = std::max(d_edge_offset, start);
         if (d_on_command)
             d_on_command(*d_open);
     }
 
     void open(Exchange exchange)
     {
+        d_edge_offset = exchange.start_offset;
         d_deadline = exchange.start_offset + std::llround(longest_window_s(exchange) * d_rate);
         exchange.center_frequency = d_frequency;
         d_open = std::move(exchange);
@@ -224,9 +232,13 @@ private:
         exchange.closed_by = end > d_deadline ? closed_by::timeout : cause;
         const int64_t length = std::min(end, d_deadline) - exchange.start_offset;
         Samples window;
-        if (length > 0)
-            window =
-                finite_samples(exchange.start_offset, exchange.start_offset + length, d_mended);
+        if (length > 0) {
+            const Samples all =
+                finite_samples(d_edge_offset, exchange.start_offset + length, d_mended);
+            window = all.last(length);
+            exchange.command_edge.resize(all.size() - length);
+            volk_32fc_magnitude_32f(exchange.command_edge.data(), all.data(), all.size() - length);
+        }
         if (exchange.command_bits.empty() && window.empty())
             return;
         exchange.clipped =
@@ -252,7 +264,7 @@ private:
 
     Link d_link;
     std::optional<Exchange> d_open;
-    int64_t d_deadline = 0, d_last_dip = 0;
+    int64_t d_edge_offset = 0, d_deadline = 0, d_last_dip = 0;
     bool d_heard_carrier = false, d_noisy_delimiter = false;
 };
 
