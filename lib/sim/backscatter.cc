@@ -31,13 +31,35 @@ void add_edge(std::vector<float>& changes, double position, double sign, double 
     }
 }
 
+/// The BLF at which the chip answers, over the one asked for.
+double divided_speed(const Chip& tag, const Exchange& command, Random& random)
+{
+    const double speed = 1 + 1e-6 * tag.clock_ppm, blf_hz = command.link.blf_hz;
+    if (tag.oscillator_hz == 0)
+        return speed;
+    // TRcal is at least 1.1 RTcal, which tells the two divide ratios apart.
+    const double ratio = 8 / blf_hz > 1.08 * command.rtcal_s ? 8 : 64.0 / 3;
+    const double ticks = tag.oscillator_hz * speed / (2 * blf_hz); // in half a cycle
+    // The oscillator runs free, so the count of one TRcal can come out one higher.
+    const double count =
+        std::floor(2 * ratio * ticks + std::generate_canonical<double, 32>(random));
+    // Where whole ticks would break Gen2's tolerance, a chip has to use parts of one.
+    const double worst = std::max(tag.divider_rounding, 1 - tag.divider_rounding);
+    double grain = 1;
+    while (worst * grain * 2 * blf_hz / tag.oscillator_hz > command.link.clock_tolerance())
+        grain /= 2;
+    const double grains = std::floor(count / (2 * ratio * grain) + tag.divider_rounding);
+    return ticks / (grain * std::max(grains, 1.0));
+}
+
 } // namespace
 
 void validate(const Chip& chip)
 {
     if (!(std::abs(chip.clock_ppm) < 3e5 && std::abs(chip.drift_ppm) < 1e5 &&
           std::abs(chip.delay_us) < 1e3 && chip.rise_ns > 0 && chip.fall_ns > 0 &&
-          chip.overshoot_ns > 0))
+          chip.overshoot_ns > 0 && chip.divider_rounding >= 0 && chip.divider_rounding <= 1 &&
+          (chip.oscillator_hz == 0 || (chip.oscillator_hz >= 1e6 && chip.oscillator_hz <= 1e8))))
         throw std::invalid_argument("a tag's timing is out of range");
 }
 
@@ -45,8 +67,10 @@ Backscatter backscatter(const Chip& tag, const Exchange& command, BitView bits, 
 {
     std::normal_distribution<double> normal;
     const Link& link = command.link;
-    const double rate = command.sample_rate, per_ns = 1e-9 * rate, speed = 1 + 1e-6 * tag.clock_ppm;
-    const double start_s = command.command_end_s + link.reply_delay_s(command.rtcal_s) / speed +
+    const double rate = command.sample_rate, per_ns = 1e-9 * rate;
+    const double speed = divided_speed(tag, command, random);
+    const double start_s = command.command_end_s +
+                           link.reply_delay_s(command.rtcal_s) / (tag.t1_follows_blf ? speed : 1) +
                            1e-6 * (tag.delay_us + tag.delay_jitter_us * normal(random));
     const std::vector<int8_t> chips = line_code(link.miller, link.pilot).chips(bits);
     const double chip = link.chip_s() * rate / speed, margin = 4 + 20e-6 * rate;

@@ -5,6 +5,8 @@
 #include <rfprint/core/exchange.h>
 #include <rfprint/sim/analogue.h>
 
+#include <array>
+
 namespace rfprint::sim
 {
 
@@ -19,7 +21,14 @@ public:
     void process(std::span<Sample> samples, const FrontEndSpec& spec, Random& random);
 
 private:
+    /// A stretch of normal numbers, enough for one call.
+    const float* noise(size_t half, Random& random) const;
+    void mix_down(std::span<Sample> samples, const FrontEndSpec& spec, Random& random);
+    void filter(std::span<Sample> samples, double corner);
+
     std::vector<float> d_noise;
+    double d_phase = 0;
+    std::array<std::array<std::complex<double>, 2>, 2> d_sections{};
 };
 
 } // namespace rfprint::sim

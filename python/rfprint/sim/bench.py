@@ -8,7 +8,8 @@ import numpy as np
 
 from rfprint import _core
 from rfprint.sim import room
-from rfprint.sim.chips import Chip, Factory, Variation
+from rfprint.sim.chips import MEASURED, ROOM_C, Chip, Factory, Variation
+from rfprint.sim.rig import Rig
 from rfprint.tags.search import REFERENCE_AMPLITUDE
 
 SAMPLE_RATE = 2e6
@@ -38,13 +39,14 @@ class Bench:
         seed: int = 0,
         visit: int = 0,
         sample_rate: float = SAMPLE_RATE,
-        variation: Variation | None = None,
+        population: str | Variation = MEASURED,
         copper_m: float | None = None,
     ) -> None:
         """`seed` decides the stock of tags. With another `visit`, they are met afresh."""
         self.rng = np.random.default_rng([seed, 0, visit])
-        self._seed, self._variation = seed, variation
-        self.factory = Factory(self.rng, variation)
+        self._seed, self._variation = seed, Variation.of(population)
+        self.factory = Factory(self.rng, self._variation)
+        self.rig, self.temperature_c = Rig(), ROOM_C
         self.air = _core.Air(sample_rate, int(self.rng.integers(1 << 63)))
         self.sample_rate, self._copper_m = sample_rate, copper_m
         self.distance_m, self._gain_db = room.REFERENCE_M, 0.0
@@ -88,6 +90,11 @@ class Bench:
             self._gain_db = gain_db
             self._update()
 
+    def set_station(self, rig: Rig, temperature_c: float = ROOM_C) -> None:
+        with self._lock:
+            self.rig, self.temperature_c = rig, temperature_c
+            self._update()
+
     def record(self, seconds: float, **reader_settings: Any) -> np.ndarray:
         """What the receiver gets while our reader runs for this long."""
         defaults = {
@@ -95,21 +102,23 @@ class Bench:
             "channels_hz": [room.FREQUENCY_HZ],
             "off_s": 1e-3,
         }
-        return _core.Reader(defaults | reader_settings).run(
+        samples = _core.Reader(defaults | reader_settings).run(
             self.air, round(seconds * self.sample_rate)
         )
+        return self.rig.delivered(samples, self.rng)
 
     def _update(self) -> None:
         bit_energy = (LEAK * STATE_DIFFERENCE / 2) ** 2 * self.sample_rate / 40e3
         conditions = {
             "leak": LEAK / AMPLITUDE * np.exp(1j * self.setting.leak_phase_rad),
-            "noise_rms": np.sqrt(bit_energy / 10 ** (SNR_DB / 10)),
+            "noise_rms": np.sqrt(bit_energy / 10 ** ((SNR_DB - self.rig.noise_db) / 10)),
             "wander": WANDER,
             "wander_hz": WANDER_HZ,
             "spikes_per_s": SPIKES_PER_S,
             "spike_size": SPIKE_SIZE,
             "gain": 10 ** (self._gain_db / 20),
             "frequency_hz": room.FREQUENCY_HZ,
+            **self.rig.front_end(self.sample_rate),
         }
         self.air.set_scene(conditions, [self._spec(tag) for tag in self._tags])
 
@@ -117,7 +126,10 @@ class Bench:
         chip, (out, back) = tag.chip, tag.setting.paths(self.distance_m)
         power_db = 20 * np.log10(abs(out)) - chip.sensitivity_db
         strength = LEAK / AMPLITUDE * STATE_DIFFERENCE * 10 ** (chip.strength_db / 20)
-        return chip.traits(tag.drift, power_db) | {
+        traits = chip.traits(tag.drift, power_db, self.temperature_c)
+        # Time here is the station's own, in which a fast crystal makes every tag slow.
+        traits["clock_ppm"] -= self.rig.clock_ppm
+        return traits | {
             "id": chip.serial,
             "epc": chip.epc,
             "tid": chip.tid,

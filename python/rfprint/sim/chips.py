@@ -1,9 +1,12 @@
 """Tag types, the chips of each, and how a chip drifts between visits. docs/simulator.md gives the
 source of each figure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from rfprint.errors import InputError
 
 TYPES = 7
 
@@ -22,6 +25,11 @@ SPREADS = {
 }
 LOG_TRAITS = {"jitter_ns", "rise_ns", "fall_ns"}
 PER_DB_OF_POWER = {"clock_ppm": 20.0, "rise_ns": -0.005, "fall_ns": -0.005}
+PER_DEGREE = {"delay_us": 0.005, "asymmetry_ns": 0.5, "rise_ns": 0.002, "fall_ns": 0.003}
+# Nobody has published the clock's. Each type has its own, and each chip is within a tenth of that.
+CLOCK_PPM_PER_DEGREE, PER_DEGREE_SPREAD = (100, 1000), 0.1
+ROOM_C = 22.0
+OSCILLATOR_HZ = 1.92e6
 DELAY_JITTER_US = 0.3
 
 
@@ -30,7 +38,20 @@ class Variation:
     """The assumptions on which the verifier's figures rest."""
 
     visit_ratio: float = 0.3  # a trait's spread between visits, over its spread between chips
-    traits: frozenset[str] = field(default_factory=lambda: frozenset(SPREADS))  # that differ at all
+    # Those in which chips of one type differ at all. Real tags have been seen to in these.
+    traits: frozenset[str] = frozenset({"clock_ppm", "drift_ppm", "jitter_ns"})
+
+    @classmethod
+    def of(cls, population: "str | Variation") -> "Variation":
+        if isinstance(population, Variation):
+            return population
+        if population not in POPULATIONS:
+            raise InputError(f"the populations are {' and '.join(POPULATIONS)}, not {population!r}")
+        return POPULATIONS[population]
+
+
+MEASURED, OPTIMISTIC = "measured", "optimistic"
+POPULATIONS = {MEASURED: Variation(), OPTIMISTIC: Variation(traits=frozenset(SPREADS))}
 
 
 @dataclass(frozen=True)
@@ -41,16 +62,26 @@ class Chip:
     offsets: dict[str, float]  # from the centres in SPREADS
     strength_db: float  # of its backscatter, against a typical tag's
     sensitivity_db: float  # more power than a typical tag needs
+    clock_ppm_per_degree: float
 
     @property
     def tid(self) -> str:
         return f"E2{0x80 + self.type:03X}001{self.serial:016X}"
 
-    def traits(self, drift: dict[str, float], power_db: float) -> dict[str, float]:
+    def traits(
+        self, drift: dict[str, float], power_db: float, temperature_c: float = ROOM_C
+    ) -> dict[str, Any]:
         """As they are on one visit, with this much power above the tag's threshold."""
-        traits = {"delay_jitter_us": DELAY_JITTER_US}
+        traits: dict[str, Any] = {
+            "delay_jitter_us": DELAY_JITTER_US,
+            "oscillator_hz": OSCILLATOR_HZ,
+            "divider_rounding": 0.25 if self.type % 2 else 0.5,
+            "t1_follows_blf": self.type % 3 != 2,
+        }
+        per_degree = PER_DEGREE | {"clock_ppm": self.clock_ppm_per_degree}
         for name, (centre, _, _) in SPREADS.items():
             offset = self.offsets[name] + drift[name] + PER_DB_OF_POWER.get(name, 0) * power_db
+            offset += per_degree.get(name, 0) * (temperature_c - ROOM_C)
             traits[name] = centre * np.exp(offset) if name in LOG_TRAITS else centre + offset
         return traits
 
@@ -75,9 +106,10 @@ class Factory:
         }
         strength_db, sensitivity_db = design.normal(0, 2, 2) + self._rng.normal(0, 1, 2)
         serial = int(self._rng.integers(1 << 48))
-        return Chip(
-            epc or f"3034F0C5A1B2{serial:012X}", type, serial, offsets, strength_db, sensitivity_db
-        )
+        per_degree = np.exp(design.uniform(*np.log(CLOCK_PPM_PER_DEGREE)))
+        per_degree *= 1 + PER_DEGREE_SPREAD * np.random.default_rng(serial).uniform(-1, 1)
+        epc = epc or f"3034F0C5A1B2{serial:012X}"
+        return Chip(epc, type, serial, offsets, strength_db, sensitivity_db, per_degree)
 
     def clone(self, original: Chip) -> Chip:
         """Another chip of the same model, with the same EPC."""

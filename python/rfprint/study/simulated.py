@@ -4,7 +4,7 @@ from typing import Any
 
 from rfprint.recording import Recording
 from rfprint.sim.bench import AMPLITUDE, Bench
-from rfprint.sim.chips import Chip, Variation
+from rfprint.sim.chips import MEASURED, Chip, Variation
 from rfprint.sim.visits import observe, place_anywhere
 from rfprint.study.data import Challenge, Material, Observation, Survey, Visit
 from rfprint.tags.inspection import Policy
@@ -60,14 +60,14 @@ def challenge(
     type: int = 0,
     tags: int = 30,
     positioner: bool = False,
-    variation: Variation | None = None,
+    population: str | Variation = MEASURED,
     tries: int = 6,
     seconds: float = STATION_S,
 ) -> Challenge:
     """Each tag comes back `tries` times. As often, a fresh clone is put exactly where it was
     enrolled; with `positioner`, it is put in the same holder and room and then moved like any
     tag."""
-    bench = Bench(seed, 9000 + 100 * positioner + type, variation=variation)
+    bench = Bench(seed, 9000 + 100 * positioner + type, population=population)
     result = Challenge({}, [], [])
 
     def take(chip: Chip, place: Any = None) -> Observation:
