@@ -9,7 +9,7 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.recording import Opener, is_recording
 from rfprint.study.data import Challenge, Material, Observation, Survey, Visit
-from rfprint.tags.population import FEWEST_TAGS
+from rfprint.tags.verifier.population import FEWEST_TAGS
 from rfprint.workers import Workers
 
 

@@ -9,8 +9,6 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.tags.decode import why_no_epc
 from rfprint.tags.evidence import TRAITS, Evidence, Placement, Sighting
-from rfprint.tags.population import Scatter, Visits, visit_scatter
-from rfprint.tags.scoring import same_chip
 from rfprint.tags.store import Store, Tag
 from rfprint.tags.verifier import (
     CROWDED,
@@ -19,6 +17,8 @@ from rfprint.tags.verifier import (
     placement_shortfall,
     population_shortfall,
 )
+from rfprint.tags.verifier.population import Scatter, Visits, visit_scatter
+from rfprint.tags.verifier.scoring import same_chip
 
 LONGEST_NAME = 200
 WRONGFUL_REFUSAL = 2e-4  # for all the placements of one call together

@@ -22,7 +22,7 @@ from rfprint.tags.evidence import (
     Link,
     Placement,
 )
-from rfprint.tags.population import Visits
+from rfprint.tags.verifier.population import Visits
 from rfprint.verdict import Verdict
 
 POPULATION_TAGS = 1000  # the newest; more would add nothing to the estimates

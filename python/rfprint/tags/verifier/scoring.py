@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, fdtrc
 
 from rfprint.tags.evidence import TRAITS, Placement
-from rfprint.tags.population import Population, Scatter, Visits
+from rfprint.tags.verifier.population import Population, Scatter, Visits
 
 _DRAWS = np.random.default_rng(0).standard_normal((2, 1500, len(TRAITS)))
 # One real tag's clock moved 750 ppm in two days. Placements enrolled in one sitting do not show

@@ -15,7 +15,8 @@ from rfprint.tags.evidence import (
     Placement,
     Sighting,
 )
-from rfprint.tags.population import (
+from rfprint.tags.store import Store, Tag
+from rfprint.tags.verifier.population import (
     FEWEST_REVISITS,
     FEWEST_TAGS,
     REAL_CLOCK_SPREAD_PPM,
@@ -26,8 +27,7 @@ from rfprint.tags.population import (
     tell_models_apart,
     visit_scatter,
 )
-from rfprint.tags.scoring import Comparison, honoured_level, same_chip, tail_probability
-from rfprint.tags.store import Store, Tag
+from rfprint.tags.verifier.scoring import Comparison, honoured_level, same_chip, tail_probability
 from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, UNKNOWN, Verdict
 
 FEWEST_PLACEMENTS = 2
