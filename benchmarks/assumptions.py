@@ -1,45 +1,32 @@
 """The verifier at 1 % false accepts when the simulator's assumptions are changed: 4 stores of 30
 tags each"""
 
+from dataclasses import replace
 from pathlib import Path
 
-from joblib import Parallel, delayed
-
-from rfprint.sim.chips import Variation
-from rfprint.study.simulated import STATION_S, challenge
+from rfprint.sim.chips import POPULATIONS, Variation
+from rfprint.study.simulated import challenge
 from rfprint.study.verification import Judged, judge
 
+OPTIMISTIC = POPULATIONS["optimistic"]
 CASES = {
-    "24 reads a placement, not 96": None,
-    "visits differ half as much": Variation(0.15),
-    "visits differ twice as much": Variation(0.6),
+    "measured": POPULATIONS["measured"],
+    "measured, and visits differ a third as much": Variation(0.1),
     "chips differ only in clock, delay and asymmetry": Variation(
         traits=frozenset({"clock_ppm", "delay_us", "asymmetry_ns"})
     ),
-    "chips differ only in clock, drift and jitter, as measured": Variation(
-        traits=frozenset({"clock_ppm", "drift_ppm", "jitter_ns"})
-    ),
+    "optimistic": OPTIMISTIC,
+    "optimistic, and visits differ half as much": replace(OPTIMISTIC, visit_ratio=0.15),
+    "optimistic, and visits differ twice as much": replace(OPTIMISTIC, visit_ratio=0.6),
 }
 
 
-def one_store(type: int, variation: Variation | None) -> Judged:
-    return judge(
-        challenge(0, type, variation=variation, tries=4, seconds=STATION_S if variation else 0.17),
-        0.01,
-    )
+def one_store(type: int, variation: Variation) -> Judged:
+    return judge(challenge(100, type, population=variation, tries=4), 0.01)
 
 
 def run(_: Path) -> None:
-    with Parallel(-1) as parallel:
-        for name, variation in CASES.items():
-            rates = Judged.joined(
-                parallel(delayed(one_store)(type, variation) for type in range(4))
-            ).summary(0.01)
-            print(
-                (
-                    f"{name}: clones passed {rates['clones_passed']}, genuine not passed "
-                    f"{rates['genuine_not_passed']}, called counterfeit "
-                    f"{rates['genuine_accused']}"
-                ),
-                flush=True,
-            )
+    for name, variation in CASES.items():
+        judged = Judged.joined([one_store(type, variation) for type in range(4)])
+        rates = ", ".join(f"{key} {rate}" for key, rate in judged.summary(0.01).items())
+        print(f"{name}: {rates.replace('_', ' ')}", flush=True)

@@ -10,31 +10,28 @@ from helpers import reads, well_placed
 from plain_features import plain_features
 from rfprint.sim.bench import Bench
 from rfprint.sim.visits import enrol_chips
-from rfprint.tags.evidence import Evidence, Link, Placement
+from rfprint.tags.evidence import Evidence
 from rfprint.tags.features import paper_features
-from rfprint.tags.store import Store
+from rfprint.tags.placement import Link
+from rfprint.tags.store import POPULATION_TAGS, Store
 from rfprint.tags.verifier import Verifier
 
-TAGS = 100_000
+TAGS = 1_000_000
 
 
-def fill(store: Store, link: Link) -> None:
-    """Adds tags with traits drawn like those enrolled. They have no samples, which verdicts never
-    read."""
-    rng, known = np.random.default_rng(0), store.population(store.link_id(link) or 0, "")
-    chips = rng.multivariate_normal(known.mean.mean(axis=0), np.cov(known.mean.T), TAGS)
-    visits = rng.multivariate_normal(0 * chips[0], 0.09 * np.cov(known.mean.T), (TAGS, 3))
+def fill(store: Store) -> None:
+    """Adds tags that have the placements of those enrolled, by turns: three each for the newest,
+    from which the population is learned, and one for the rest."""
+    models = [store.enrolled(tag) for tag in store.tags()]
     with store.transaction():
-        for number, (chip, offsets) in enumerate(zip(chips, visits)):
+        for number in range(TAGS):
             tag = store.add_tag(f"{number:024X}", f"{number:024X}", "")
-            for offset in offsets:
-                store.add_placement(
-                    tag, link, Placement(chip + offset, known.variance[0], 24, 26.0), [], ""
-                )
+            for row in models[number % len(models)][: 3 if number >= TAGS - POPULATION_TAGS else 1]:
+                store._put("placements", None, tag.id, *list(vars(row).values())[2:])
 
 
 def run(folder: Path) -> None:
-    bench = Bench(3)
+    bench = Bench(3, population="optimistic")
     well_placed(bench, bench.stock(0))
     found = reads(bench.record(1.4))
     plain, fast = (
@@ -48,7 +45,8 @@ def run(folder: Path) -> None:
 
     with Store(folder / "tags.db", create=True) as store:
         enrol_chips(bench, store, map(bench.stock, range(30)))
-        fill(store, link := Link.of(found[0]))
+        fill(store)
+        link = Link.of(found[0])
         verifier, waits = Verifier(store), []
         print(
             "fitting the population, before the first verdict: "
@@ -65,6 +63,6 @@ def run(folder: Path) -> None:
             ("verdict", "verdict and its audit entry"), 1e3 * np.transpose(waits)
         ):
             print(
-                f"last read to {name}, {len(store.tags()):,} tags: median "
+                f"last read to {name}, {TAGS:,} tags: median "
                 f"{np.median(column):.1f} ms, p99 {np.quantile(column, 0.99):.1f} ms"
             )

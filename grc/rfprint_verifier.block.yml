@@ -32,6 +32,21 @@ parameters:
   dtype: string
   default: ''
   hide: part
+- id: station
+  label: Station
+  dtype: string
+  default: ''
+  hide: part
+- id: calibrate
+  label: Calibrating Tags
+  dtype: int
+  default: '0'
+  hide: ${ 'all' if enroll else 'part' }
+- id: keep_samples
+  label: Keep Samples
+  dtype: bool
+  default: 'False'
+  hide: ${ 'part' if enroll else 'all' }
 - id: period_s
   label: Period (s)
   dtype: real
@@ -52,15 +67,18 @@ asserts:
 - ${ period_s > 0 }
 templates:
   imports: import rfprint
-  make: rfprint.verifier(store=${store}, enroll=${enroll}, false_accept=${false_accept}, name=${name_}, product=${product}, period_s=${period_s})
+  make: rfprint.verifier(store=${store}, enroll=${enroll}, false_accept=${false_accept}, name=${name_}, product=${product}, period_s=${period_s}, station=${station}, calibrate=${calibrate}, keep_samples=${keep_samples})
 documentation: |
   Says whether a tag is the enrolled chip, or enrols it as one more placement.
 
   in: reads, from Tag Features.
-  tids: the reader's reads port, to show each tag's TID with its verdict.
+  tids: the reader's reads port, to enrol and check each tag's TID.
   out: a PDU for each verdict, whose vector is a JSON object. Verdicts also go to the store's audit log.
 
   A placement ends when Risk Control says so. Without it, a placement ends with the stream or, when verifying, after Period.
   Name: the tag to enrol or to check against (default: by EPC).
   Product: the product line to enrol under, or to check for in place of the tag's own chip.
+  Station: its name, for its calibrations and for the record.
+  Calibrating Tags: if not 0, that many enrolled tags calibrate the station, and none is judged.
+  Keep Samples: also store the replies, so that they can be measured again.
 file_format: 1

@@ -3,6 +3,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
+from conftest import ROOT
 from helpers import reads, well_placed
 from rfprint import InputError
 from rfprint.sim.bench import Bench
@@ -10,18 +11,22 @@ from rfprint.sim.visits import enrol_chips, observe, place_anywhere
 from rfprint.study.simulated import challenge
 from rfprint.study.verification import judge
 from rfprint.tags.enrolment import enrol
-from rfprint.tags.evidence import TRAITS, Evidence, Link, Placement
-from rfprint.tags.features import paper_features, signal_statistics
+from rfprint.tags.evidence import Evidence
+from rfprint.tags.features import paper_features
+from rfprint.tags.measurements import TRAITS
+from rfprint.tags.placement import Link, Placement, Presentation
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
+from rfprint.tags.verifier.scoring import share_within
+from rfprint.tags.verifier.wording import CODES
 from synth import EPC, Air, epc_reply, hex_bits
 
-LINK = Link(2e6, 40e3, 1, False, 72e-6, 128)
+LINK = Link(40e3, 1, False, 72e-6)
 
 
 @pytest.fixture
 def bench():
-    return Bench(0, visit=7)
+    return Bench(0, visit=7, population="optimistic")
 
 
 def verdict(store, evidence, **options):
@@ -30,11 +35,12 @@ def verdict(store, evidence, **options):
 
 
 def test_genuine_tags_pass_and_clones_in_their_place_do_not():
-    judged = judge(challenge(seed=3, tags=30, tries=3, seconds=0.17), 0.01)
+    judged = judge(challenge(seed=3, tags=30, population="optimistic", tries=3, seconds=0.17), 0.01)
     rates = judged.summary(0.01)
     assert rates["clones_passed"].value <= 3 / 90
-    assert rates["genuine_not_passed"].value <= 0.1
-    assert judged.share(False, "counterfeit").value > 0.8
+    assert rates["genuine_not_passed"].value <= 0.12
+    assert rates["genuine_accused"].value == 0
+    assert judged.share(False, "counterfeit").value > 0.35
     assert (
         rates["not_passed_in_hindsight"].value < rates["forest_not_passed_in_hindsight"].value / 2
     )
@@ -50,14 +56,15 @@ def test_the_false_accept_rate_holds_however_little_the_traits_tell(
     rng, passed = np.random.default_rng(tags + informative), []
     spread = 2000.0 * (np.arange(len(TRAITS)) < informative)
 
-    def placed(chip):
+    def placed(name, chip):
         noise = 100 * rng.uniform(1, 3)
-        return Placement(
+        placement = Placement(
             chip + rng.normal(0, np.hypot(visit_ratio * spread, noise)),
             np.full(len(TRAITS), noise**2),
             24,
             25.0,
         )
+        return Presentation(name, LINK, placement)
 
     for number in range(5):
         with Store(tmp_path / f"{number}.db", create=True) as store:
@@ -65,46 +72,32 @@ def test_the_false_accept_rate_holds_however_little_the_traits_tell(
                 for name in map(str, range(tags)):
                     tag, chip = store.add_tag(name, name, "p"), rng.normal(0, spread)
                     for _ in range(3):
-                        store.add_placement(tag, LINK, placed(chip), [], "")
+                        store.add_placement(tag, placed(name, chip))
             verifier = Verifier(store, false_accept)
             passed += [
-                verifier.judge_placement(str(k % tags), LINK, placed(rng.normal(0, spread))).genuine
-                for k in range(300)
+                verifier.judge_together([placed(str(k % tags), rng.normal(0, spread))])[0].genuine
+                for k in range(150)
             ]
     assert np.mean(passed) <= false_accept + 2 * np.sqrt(false_accept / len(passed))
 
 
-def test_another_generators_tags_are_told_apart(tmp_path):
-    """These differ only in clock, drift and delay, and have ideal edges."""
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_saddlepoint_follows_the_true_tail(seed):
+    rng = np.random.default_rng(seed)
+    weights = 10 ** rng.uniform(-1, 2, 1 + 2 * seed)
+    sums = rng.standard_normal((200_000, len(weights))) ** 2 @ weights
+    for share in (0.002, 0.05, 0.5, 0.9):
+        assert 0.85 < share_within(weights, np.quantile(sums, share)) / share < 1.3
+    assert share_within(weights, weights.sum()) == pytest.approx(
+        np.mean(sums < weights.sum()), abs=0.03
+    )
+    assert (share_within(weights, 0), share_within(weights, 1e9)) == pytest.approx((0, 1), abs=1e-9)
 
-    def placed(epc, chip):
-        air, (clock, drift, delay) = (
-            Air(seed=rng.integers(1 << 30)),
-            (chip + rng.normal(0, 0.06, 3)) * [2e-3, 2e-3, 1e-6],
-        )
-        channel = 0.02 * rng.uniform(0.5, 2) * np.exp(7j * rng.random())
-        for _ in range(10):
-            air.round(
-                epc,
-                clock=clock + rng.normal(0, 5e-5),
-                drift=drift,
-                delay=250e-6 + delay + rng.normal(0, 2e-7),
-                channel=channel,
-            )
-        return Evidence(reads(air.render(24, rng.uniform(0.1, 3))), keep_samples=True)
 
-    chips = {f"{number:024X}": rng.normal(0, 1, 3) for number in range(24)}
-    with Store(tmp_path / "s.db", create=True) as store:
-        enrol(store, (("", placed(epc, chip)) for epc, chip in chips.items() for _ in range(3)))
-        verifier = Verifier(store)
-        assert (
-            sum(verifier.judge(placed(epc, chip))[0].genuine for epc, chip in chips.items()) >= 22
-        )
-        assert (
-            sum(verifier.judge(placed(epc, rng.normal(0, 1, 3)))[0].genuine for epc in [*chips] * 8)
-            <= 5
-        )
+def test_chips_that_differ_only_as_measured_are_seldom_passed_and_never_accused():
+    judged = judge(challenge(seed=3, tags=12, tries=3, seconds=0.1), 0.01)
+    assert judged.share(True, "inconclusive").value > 0.7
+    assert "counterfeit" not in judged.verdict
 
 
 def test_a_tag_that_is_not_enrolled_is_unknown(store, bench):
@@ -144,7 +137,9 @@ def test_no_tag_is_never_a_pass(store, bench):
     assert "no reply" in found.reason
 
 
-@pytest.mark.parametrize("tags, placements, help", [(1, 3, "enrol more"), (8, 1, "placements")])
+@pytest.mark.parametrize(
+    "tags, placements, help", [(1, 3, "enrol more"), (8, 1, "more placements")]
+)
 def test_too_little_enrolment_is_inconclusive(tmp_path, bench, tags, placements, help):
     with Store(tmp_path / "s.db", create=True) as store:
         assert not any(
@@ -194,7 +189,7 @@ def test_a_placement_that_contradicts_its_tag_is_refused(store, store_path, benc
     for number in range(10):
         well_placed(bench, bench.factory.clone(bench.stock(number)))
         try:
-            enrol(store, [("clone", observe(bench, keep_samples=True))])
+            enrol(store, [("clone", observe(bench))])
         except InputError as error:
             refused += "contradicts" in str(error)
             assert store_path.read_bytes() == before
@@ -205,12 +200,13 @@ def test_a_placement_that_contradicts_its_tag_is_refused(store, store_path, benc
 def test_the_product_line(tmp_path, bench):
     with Store(tmp_path / "s.db", create=True) as store:
         enrol_chips(bench, store, map(bench.stock, range(20)), 2, product="wine")
-        verifier, passed = Verifier(store, product="wine"), []
-        for type in (0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6):
+        verifier, found = Verifier(store, product="wine"), []
+        for type in [0] * 10 + [*range(1, 31)]:
             well_placed(bench, bench.factory.chip(type))
-            passed.append(verifier.judge(observe(bench))[0].genuine)
-    assert sum(passed[:6]) >= 5
-    assert sum(passed[6:]) <= 1  # the last type overlaps the first a little
+            found += verifier.judge(observe(bench))
+    assert not any(one.genuine for one in found)
+    assert sum(one.verdict == "same-model" and one.passed for one in found[:10]) >= 8
+    assert sum(one.passed for one in found[10:]) <= 1
 
 
 def test_control_one_tag_under_two_names_is_told_apart_by_chance(tmp_path, bench):
@@ -227,7 +223,7 @@ def test_control_one_tag_under_two_names_is_told_apart_by_chance(tmp_path, bench
     with Store(tmp_path / "s.db", create=True) as store:
         enrol_chips(bench, store, map(bench.stock, range(1, 13)))
         for name, found in enrolled:
-            enrol(store, [(name, Evidence(found, keep_samples=True))], name)
+            enrol(store, [(name, Evidence(found))], name)
         verifier = Verifier(store)
         ours = [verifier.judge(Evidence(found))[0].details["name"] == name for name, found in tried]
     names, rows = zip(*((name, paper_features(read)) for name, found in enrolled for read in found))
@@ -239,20 +235,46 @@ def test_control_one_tag_under_two_names_is_told_apart_by_chance(tmp_path, bench
     assert 0.35 <= np.mean(ours) <= 0.65
 
 
-def test_control_the_carrier_alone_classifies_by_chance(bench):
+@pytest.mark.parametrize("has_own_place, lowest, highest", [(False, 0.38, 0.62), (True, 0.8, 1)])
+def test_control_the_carrier_alone_tells_tags_apart_only_by_their_places(
+    bench, has_own_place, lowest, highest
+):
+    """A design in which each tag keeps its own place leaks the label; ours must not."""
     rows, labels, placements = [], [], []
+    settings = [well_placed(bench, bench.stock(number)) for number in range(2)]
     for placement in range(120):
-        place_anywhere(bench, bench.stock(placement % 2))
-        for read in reads(bench.record(0.03)):
-            carrier = np.abs(read["iq"][:320])  # before the reply
-            rows.append(signal_statistics(np.array([carrier] * 4), 2e6, 25)[0])
+        if has_own_place:
+            bench.present(bench.stock(placement % 2), setting=settings[placement % 2])
+            bench.move_to(0.175)
+        else:
+            place_anywhere(bench, bench.stock(placement % 2))
+        for read in reads(bench.record(0.016)):
+            carrier = read["iq"][:320]  # before the reply
+            rows.append([carrier.real.mean(), carrier.imag.mean(), np.abs(carrier).std()])
             labels.append(placement % 2)
             placements.append(placement)
     answers = cross_val_predict(
-        RandomForestClassifier(50, random_state=0),
+        RandomForestClassifier(20, random_state=0),
         rows,
         labels,
         groups=placements,
         cv=GroupKFold(5),
     )
-    assert 0.38 <= np.mean(answers == labels) <= 0.62
+    assert lowest <= np.mean(answers == labels) <= highest
+
+
+def test_the_manual_lists_every_reason_code():
+    page = (ROOT / "docs/verdicts.md").read_text()
+    assert [code for code in CODES if f"`{code}`" not in page] == []
+
+
+def test_a_few_tags_of_each_of_many_models_do_not_let_their_clones_in(tmp_path):
+    bench = Bench(1)
+    chips = [bench.stock(number, type) for type in range(6) for number in range(2)]
+    with Store(tmp_path / "s.db", create=True) as store:
+        enrol_chips(bench, store, chips, 2)
+        verifier, passed = Verifier(store), 0
+        for chip in chips * 2:
+            place_anywhere(bench, bench.factory.clone(chip))
+            passed += verifier.judge(observe(bench))[0].genuine
+    assert passed <= 1

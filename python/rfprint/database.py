@@ -1,9 +1,10 @@
 """What the SQLite stores have in common: their version, transactions, and plain errors."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -15,6 +16,13 @@ Kind = TypeVar("Kind", bound="Database")
 
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def storable(value: Any) -> Any:
+    """As SQLite will give it back. It takes only valid Unicode, which a file's name need not be."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return int(value) if isinstance(value, bool) else value
 
 
 class Database:
@@ -29,6 +37,7 @@ class Database:
         self.path = Path(path)
         self._place = self.path.absolute()  # whatever the working folder becomes
         self._is_new, self._was_filled = not self._place.exists(), False
+        self._known_columns: dict[str, list[str]] = {}
         self._connect()
 
     def _connect(self) -> None:
@@ -91,14 +100,18 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # damage can reach its messages
             raise InputError(f"cannot use the store {self.path}: {error}") from error
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
-        # SQLite takes only valid Unicode, which a file's name need not be.
-        clean = [v.encode(errors="replace").decode() if isinstance(v, str) else v for v in values]
         with self._explained():
-            return self._db.execute(query, clean).fetchall()
+            return self._db.execute(query, [storable(value) for value in values]).fetchall()
+
+    def _columns(self, table: str) -> list[str]:
+        if table not in self._known_columns:
+            rows = self._rows("SELECT name FROM pragma_table_info(?)", table)
+            self._known_columns[table] = [row[0] for row in rows]
+        return self._known_columns[table]
 
     def _insert(self, table: str, *values: Any) -> int:
         self._rows(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", *values)
@@ -117,6 +130,21 @@ class Database:
             )
         self._was_filled |= bool(tables) and not self._db.in_transaction
         return not tables
+
+    def _version(self) -> int:
+        return self._rows("PRAGMA user_version")[0][0]
+
+    def _upgrade(self, change: Callable[[], object]) -> None:
+        """A file that may not be written is read through an upgraded copy."""
+        writable = all(os.access(path, os.W_OK) for path in (self._place, self._place.parent))
+        if not writable:
+            with self._explained(), closing(self._db) as original:
+                self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+                self._db.execute("PRAGMA trusted_schema = OFF")
+                original.backup(self._db)
+        with self.transaction():
+            change()
+        self._rows(f"PRAGMA query_only = {int(not writable)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -7,6 +7,10 @@ GENUINE = "genuine"
 COUNTERFEIT = "counterfeit"
 INCONCLUSIVE = "inconclusive"
 UNKNOWN = "unknown"
+SAME_MODEL = "same-model"  # from a check of the chip's type alone
+
+# How each of the checks behind a verdict came out.
+PASS, FAIL, NOT_MADE = "pass", "fail", "not made"
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,11 @@ class Verdict:
     @property
     def genuine(self) -> bool:
         return self.verdict == GENUINE
+
+    @property
+    def passed(self) -> bool:
+        """Whether the claim holds, be it of one radio or of its model."""
+        return self.verdict in (GENUINE, SAME_MODEL)
 
     def about(self, **details: Any) -> "Verdict":
         return Verdict(

@@ -12,7 +12,7 @@ struct Traits {
     double drift_ppm = 0;    ///< of the clock, from the reply's start to its end
     double delay_us = 0;     ///< beyond the nominal T1, as the tag's own clock counts it
     double asymmetry_ns = 0; ///< by how much the active state outlasts the idle one
-    double rise_sharpness = 0, fall_sharpness = 0; ///< 1 for an ideal step
+    double rise_sharpness = 0, fall_sharpness = 0; ///< where steepest; 1 for an ideal step
     double rise_overshoot = 0, fall_overshoot = 0; ///< negative while an edge is still settling
     double jitter_ns2 = 0; ///< variance of the edges' slow wander about a steady clock
 

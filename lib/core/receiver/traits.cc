@@ -4,6 +4,7 @@
 #include "core/simd.h"
 #include "integral.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -67,22 +68,64 @@ double place_edges(const Integral& integral, double chip, std::span<Edge> edges)
     return step;
 }
 
-/// The slope at an edge after a Gaussian blur of width `scale`, such that an ideal unit step
-/// gives 1.
-double blurred_slope(std::span<const float> baseband, double position, double scale)
+/// The slope after a Gaussian blur, such that an ideal unit step gives 1; and how much that grows
+/// for each width of the blur by which the position is moved on.
+struct Slope {
+    double value, growth;
+};
+
+Slope blurred_slope(std::span<const float> baseband, double position, double scale)
 {
     const long first = std::max<long>(0, std::ceil(position - 0.5 - 4 * scale));
     const long last = std::min<long>(baseband.size() - 1, position - 0.5 + 4 * scale);
     const double step = 1 / scale, shrink = std::exp(-square(step));
-    double offset = (first + 0.5 - position) * step, sum = 0, weights = 0, level = 0;
+    double offset = (first + 0.5 - position) * step, level = 0;
     double bell = std::exp(-square(offset) / 2), ratio = std::exp(-(offset + step / 2) * step);
+    Slope sum{}, weights{};
     for (long i = first; i <= last; ++i, offset += step, bell *= ratio, ratio *= shrink) {
-        sum += offset * bell * baseband[i];
-        weights += offset * bell;
+        const Slope weight{offset * bell, (square(offset) - 1) * bell};
+        sum = {sum.value + weight.value * baseband[i], sum.growth + weight.growth * baseband[i]};
+        weights = {weights.value + weight.value, weights.growth + weight.growth};
         level += baseband[i];
     }
-    return (sum - weights * level / std::max(last - first + 1, 1L)) * step;
+    level /= std::max(last - first + 1, 1L);
+    return {(sum.value - weights.value * level) * step,
+            (sum.growth - weights.growth * level) * step};
 }
+
+/// All the edges of one direction, as one.
+struct MeanEdge {
+    std::span<const float> baseband;
+    std::vector<double> positions;
+    double height;
+
+    /// Also the variance of the mean growth.
+    std::pair<Slope, double> slope(double scale, double shift = 0) const
+    {
+        const double count = positions.size();
+        double value = 0, growth = 0, squares = 0;
+        for (double position : positions) {
+            const Slope one = blurred_slope(baseband, position + shift * scale, scale);
+            value += one.value / (height * count);
+            growth += one.growth / (height * count);
+            squares += square(one.growth / height) / count;
+        }
+        return {{value, growth}, (squares - square(growth)) / std::max(count - 1, 1.0)};
+    }
+
+    /// Where the edge is steepest. Overshoot and a skewed filter both move that away from where
+    /// its area puts it, and the slope there would depend on them in a way that no linear
+    /// calibration could undo.
+    double steepest(double scale) const
+    {
+        // A bell-shaped slope of height h bends by h^3 at its top. The limits are for noise.
+        const auto bend = [](const Slope& at) { return std::pow(std::max(at.value, 0.4), 3); };
+        const Slope first = slope(scale).first;
+        const auto [near, noise] = slope(scale, std::clamp(first.growth / bend(first), -1.2, 1.2));
+        // A noisy curve's top lies too high, by as much as its growth is uncertain.
+        return near.value + std::clamp((square(near.growth) - noise) / (2 * bend(near)), -0.1, 0.1);
+    }
+};
 
 } // namespace
 
@@ -117,17 +160,13 @@ Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<co
     const double fit_variance = 4 * variance / edges.size();
 
     const double fine = std::min(std::max(0.9, 0.04 * chip), 0.25 * chip);
-    const double coarse = std::min(2.5 * fine, 0.25 * chip);
-    std::array<double, 2> sharpness{}, settled{}, count{};
-    for (const Edge& edge : edges) {
-        const double position = fit.at(edge), per_step = edge.direction / step;
-        sharpness[edge.direction > 0] += blurred_slope(baseband, position, fine) * per_step;
-        count[edge.direction > 0] += 1;
-        settled[edge.direction > 0] += blurred_slope(baseband, position, coarse) * per_step;
-    }
+    const double coarse = std::min(std::max(0.1 * chip, 1.6 * fine), 0.25 * chip);
+    MeanEdge rise{baseband, {}, step}, fall{baseband, {}, -step};
+    for (const Edge& edge : edges)
+        (edge.direction > 0 ? rise : fall).positions.push_back(fit.at(edge));
     // The fit's own error blurs the edges a little more, the weaker the reply.
-    const auto unblurred = [&](double value, double scale) {
-        return value * (1 + fit_variance * square(value / scale) / 2);
+    const auto unblurred = [&](double value) {
+        return value * (1 + fit_variance * square(value / coarse) / 2);
     };
 
     const double ns_per_sample = 1e9 / exchange.sample_rate;
@@ -135,10 +174,10 @@ Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<co
                   -2e6 * fit.bend * chips / fit.period,
                   std::numeric_limits<double>::quiet_NaN(),
                   -2 * fit.skew * ns_per_sample,
-                  unblurred(sharpness[1] / count[1], fine),
-                  unblurred(sharpness[0] / count[0], fine),
-                  unblurred(settled[1] / count[1], coarse) - 1,
-                  unblurred(settled[0] / count[0], coarse) - 1,
+                  rise.steepest(fine),
+                  fall.steepest(fine),
+                  unblurred(rise.slope(coarse).first.value) - 1,
+                  unblurred(fall.slope(coarse).first.value) - 1,
                   (covariance + fit_variance) * square(ns_per_sample)};
     if (const Link& link = exchange.link; link.known()) {
         const LineCode& code = line_code(link.miller, link.pilot);

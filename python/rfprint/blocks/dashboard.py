@@ -11,6 +11,7 @@ from rfprint.blocks.messages import MessageBlock, unpack
 INK, PAPER, IDLE, ACTIVE = "#1f2933", "#ffffff", "#2563eb", "#ea580c"
 VERDICT_COLOURS = {
     "genuine": "#15803d",
+    "same-model": "#0f766e",
     "counterfeit": "#b91c1c",
     "inconclusive": "#b45309",
     "unknown": "#475569",

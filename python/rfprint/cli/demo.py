@@ -8,8 +8,10 @@ from pathlib import Path
 import rfprint
 from rfprint.cli import live, options
 from rfprint.cli.output import ProgressBar, say
+from rfprint.cli.simulate import add_population
 from rfprint.cli.station import simulated_checks, simulated_enrolment, verdict_table
 from rfprint.sim.blocks import DEMO_TAGS
+from rfprint.sim.chips import OPTIMISTIC
 from rfprint.station.flowgraph import Station
 
 READS = 24  # a quarter of the station's, to be quick
@@ -30,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=16,
         help="tags to judge (default 16)",
     )
+    add_population(parser, OPTIMISTIC)
     options.add_seed(parser)
     options.add_json(parser)
 
@@ -39,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         from rfprint.cli.grc import run_example
 
         return run_example("live_demo")
-    bench = rfprint.simulated_bench(arguments.seed)
+    bench = rfprint.simulated_bench(arguments.seed, population=arguments.population)
     with closing(bench), tempfile.TemporaryDirectory(prefix="rfprint-") as folder:
 
         def station(enroll: bool) -> Station:
@@ -59,8 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
             )
 
         say(
-            f"Simulated bench. Enrolling {arguments.tags} genuine tags of one model, in "
-            "three placements each."
+            f"Simulated bench, with the {arguments.population} population of chips. Enrolling "
+            f"{arguments.tags} genuine tags of one model, in three placements each."
         )
         with (
             station(enroll=True) as running,

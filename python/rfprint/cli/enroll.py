@@ -6,11 +6,23 @@ from rfprint.tags.recorded import enrol_recordings
 from rfprint.tags.store import Store
 
 
+def add_placements(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
+    parser.add_argument(
+        "recordings", nargs=nargs, metavar="recording", help="one placement each; or a folder"
+    )
+    parser.add_argument("--station", metavar="NAME", help="where the tags are read")
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store", help="an SQLite file, made if it is missing")
-    parser.add_argument("recordings", nargs="+", metavar="recording", help="one placement each")
+    add_placements(parser)
     parser.add_argument("--name", help="of the tag (default: its EPC)")
     parser.add_argument("--product", help="its product line or model, when a store holds several")
+    parser.add_argument(
+        "--keep-samples",
+        action="store_true",
+        help="also store the replies, about 60 kB each, so that they can be measured again",
+    )
     options.add_json(parser)
     options.add_sample_options(parser)
 
@@ -20,11 +32,19 @@ def results_table(as_json: bool) -> Table:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recordings = list(map(options.opener(arguments), arguments.recordings))
+    recordings = list(map(options.opener(arguments), options.recordings(arguments)))
     with (
         Store(arguments.store, create=True) as store,
         ProgressBar("Enrolling", sum(map(len, recordings))) as progress,
     ):
-        records = enrol_recordings(store, recordings, arguments.name, arguments.product, progress)
+        records = enrol_recordings(
+            store,
+            recordings,
+            arguments.name,
+            arguments.product,
+            progress,
+            arguments.station,
+            arguments.keep_samples,
+        )
     results_table(arguments.json).add_all(records)
     return 0

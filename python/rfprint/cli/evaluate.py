@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rfprint.cli import evaluation, options
 from rfprint.cli.output import Table, say
+from rfprint.cli.simulate import add_population
 from rfprint.errors import InputError
 from rfprint.tags.store import Store
 
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     bench.add_argument(
         "--tags", type=options.ranged(int, 6, 1000), default=30, help="of each type (default 30)"
     )
+    add_population(bench)
     options.add_seed(bench)
 
 
@@ -61,7 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
                 f"Simulating {arguments.types} types of {arguments.tags} tags; the whole "
                 "study takes some minutes"
             )
-            material = simulate(workers, arguments.seed, arguments.types, arguments.tags)
+            material = simulate(
+                workers, arguments.seed, arguments.types, arguments.tags, arguments.population
+            )
         vgg = arguments.vgg or bool(arguments.vgg_weights)
         results = run_study(
             workers, material, arguments.false_accept, vgg, arguments.vgg_weights, say

@@ -1,5 +1,6 @@
 import argparse
 from pathlib import Path
+from typing import Any
 
 from rfprint.cli import options
 from rfprint.cli.live import add_link_options, link_settings
@@ -8,9 +9,21 @@ from rfprint.errors import InputError
 from rfprint.recording.sigmf import SigmfWriter
 from rfprint.sim import room
 from rfprint.sim.bench import AMPLITUDE, SAMPLE_RATE, Bench
-from rfprint.sim.chips import TYPES
+from rfprint.sim.chips import MEASURED, POPULATIONS, ROOM_C, TYPES
+from rfprint.sim.rig import Rig
 from rfprint.sim.visits import PLACEMENT_S, place_anywhere
 from rfprint.tags.search import power_db
+
+
+def add_population(parser: Any, default: str = MEASURED) -> None:
+    parser.add_argument(
+        "--population",
+        type=str.lower,
+        choices=POPULATIONS,
+        default=default,
+        help="chips of one model differ only as real ones were measured to, or optimistically in "
+        "every trait (default %(default)s)",
+    )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,13 +59,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--copper", type=options.metres, metavar="M", help="put a copper sheet at this distance"
     )
+    parser.add_argument(
+        "--rig",
+        type=options.seed,
+        default=0,
+        metavar="N",
+        help="which station's radio: each has its own filter, clock, offset, phase noise and word "
+        "length (default 0, a perfect one)",
+    )
+    parser.add_argument(
+        "--temperature",
+        type=options.ranged(float, -25, 65),
+        default=ROOM_C,
+        metavar="C",
+        help="default %(default)g",
+    )
+    add_population(parser)
     options.add_seed(parser)
+    parser.add_argument(
+        "--visit",
+        type=options.seed,
+        default=0,
+        help="with another, the same tags are placed afresh (default 0)",
+    )
     options.add_json(parser)
     add_link_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    bench = Bench(arguments.seed, sample_rate=arguments.rate, copper_m=arguments.copper)
+    bench = Bench(
+        arguments.seed, arguments.visit, arguments.rate, arguments.population, arguments.copper
+    )
+    bench.set_station(Rig.numbered(arguments.rig), arguments.temperature)
     link = link_settings(arguments)
     try:
         bench.record(0.001, **link)

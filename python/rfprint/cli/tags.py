@@ -2,22 +2,24 @@ import argparse
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rfprint.cli import options
-from rfprint.cli.output import Record, Table, as_text, say
+from rfprint.cli.output import Record, Table, as_text, printable, say
 from rfprint.errors import InputError
 from rfprint.files import replacing
-from rfprint.tags.evidence import TRAITS
+from rfprint.tags.measurements import TRAITS
 from rfprint.tags.store import Store, Tag
 
 ACTIONS = {
     "list": "list the tags",
     "show": "show a tag's placements",
     "remove": "remove a tag and its samples; its verdicts stay in the audit log",
+    "reference": "mark a tag as left in the field, where it corrects the station's drift",
     "export": "write every placement's traits as CSV",
     "audit": "print the audit log",
-    "remeasure": "work out every placement's traits again from its stored samples",
+    "remeasure": "work traits out again, for the placements whose samples were kept",
 }
 
 
@@ -26,10 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, summary in ACTIONS.items():
         action = actions.add_parser(name, help=summary, description=summary.capitalize() + ".")
         action.add_argument("store")
-        if name in ("show", "remove"):
+        if name in ("show", "remove", "reference"):
             action.add_argument("tag", help="its name or EPC")
         if name == "export":
             action.add_argument("file")
+            action.add_argument(
+                "--force", action="store_true", help="replace the file if it exists"
+            )
+        if name == "reference":
+            action.add_argument("--off", action="store_true", help="make it an ordinary tag again")
         options.add_json(action)
 
 
@@ -46,12 +53,20 @@ def _find(store: Store, word: str) -> Tag:
 
 def _placements(store: Store, tag: Tag) -> Iterator[Record]:
     for placement in store.placements(tag):
-        yield {"name": tag.name, "epc": tag.epc, "product": tag.product, **placement}
+        yield {
+            "name": tag.name,
+            "epc": tag.epc,
+            "product": tag.product,
+            "tid": tag.tid,
+            **placement,
+        }
 
 
-def _export(store: Store, path: Path) -> None:
+def _export(store: Store, path: Path, force: bool) -> None:
     if path.exists() and path.suffix.lower() != ".csv":
         raise InputError(f"{path} exists and is not a CSV file; choose another name")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; choose another name, or add --force to replace it")
     columns = [
         "name",
         "epc",
@@ -63,7 +78,9 @@ def _export(store: Store, path: Path) -> None:
         "reads",
         "snr_db",
         "usable",
-        *TRAITS,
+        *sorted(TRAITS, key=lambda name: name == "jitter"),  # in the order of `features`
+        "station",
+        "tid",
     ]
     with replacing(path) as file:
         text = io.TextIOWrapper(file, "utf-8-sig", newline="")
@@ -74,6 +91,13 @@ def _export(store: Store, path: Path) -> None:
                 [as_text(row[key]) for key in columns] for row in _placements(store, tag)
             )
         text.detach()
+
+
+def _mark_reference(store: Store, tag: Tag, is_reference: bool) -> None:
+    if is_reference and len(store.tags(2, epc=tag.epc)) > 1:
+        raise InputError(f"a reference tag needs an EPC of its own, and others have {tag.epc}")
+    store.change_tag(replace(tag, is_reference=is_reference))
+    say(f"{printable(tag.name)} is {'now' if is_reference else 'no longer'} a reference tag")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -99,8 +123,10 @@ def run(arguments: argparse.Namespace) -> int:
             case "remove":
                 store.remove_tag(tag := _find(store, arguments.tag))
                 say(f"Removed {tag.name}")
+            case "reference":
+                _mark_reference(store, _find(store, arguments.tag), not arguments.off)
             case "export":
-                _export(store, Path(arguments.file))
+                _export(store, Path(arguments.file), arguments.force)
             case "audit":
                 Table(arguments.json, at=25, epc=24, verdict=12, score=8, recording=0).add_all(
                     store.audit()

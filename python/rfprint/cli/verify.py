@@ -1,6 +1,7 @@
 import argparse
 
 from rfprint.cli import options
+from rfprint.cli.enroll import add_placements
 from rfprint.cli.output import ProgressBar, Table
 from rfprint.tags.recorded import verify_recording
 from rfprint.tags.store import Store
@@ -9,7 +10,7 @@ from rfprint.tags.verifier import Verifier
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store")
-    parser.add_argument("recordings", nargs="+", metavar="recording", help="one placement each")
+    add_placements(parser)
     options.add_false_accept(parser)
     claim = parser.add_mutually_exclusive_group()
     claim.add_argument("--name", help="check against this enrolled tag alone")
@@ -19,17 +20,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recordings = list(map(options.opener(arguments), arguments.recordings))
+    names = options.recordings(arguments)
+    recordings = list(map(options.opener(arguments), names))
     with (
         Store(arguments.store) as store,
         ProgressBar("Verifying", sum(map(len, recordings))) as progress,
     ):
-        verifier = Verifier(store, arguments.false_accept, arguments.name, arguments.product)
+        verifier = Verifier(
+            store, arguments.false_accept, arguments.name, arguments.product, arguments.station
+        )
         verdicts = [
             verdict for one in recordings for verdict in verify_recording(verifier, one, progress)
         ]
         store.log(verdicts)
-    width = max(9, *map(len, arguments.recordings))
+    width = max(9, *map(len, names))
     table = Table(arguments.json, recording=width, epc=24, verdict=12, score=8, reason=0)
     table.add_all(verdict.record() for verdict in verdicts)
-    return 0 if all(verdict.genuine for verdict in verdicts) else 1
+    return 0 if all(verdict.passed for verdict in verdicts) else 1

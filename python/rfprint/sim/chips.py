@@ -66,7 +66,8 @@ class Chip:
 
     @property
     def tid(self) -> str:
-        return f"E2{0x80 + self.type:03X}001{self.serial:016X}"
+        """Of a made-up designer, with an extended header that announces a 48-bit serial."""
+        return f"E29FF{self.type & 0xFFF:03X}2000{self.serial:012X}"
 
     def traits(
         self, drift: dict[str, float], power_db: float, temperature_c: float = ROOM_C

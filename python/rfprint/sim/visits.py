@@ -42,6 +42,6 @@ def enrol_chips(
 ) -> list[dict[str, Any]]:
     def visit(chip: Chip) -> tuple[str, Evidence]:
         place_anywhere(bench, chip)
-        return "the simulated bench", observe(bench, keep_samples=True)
+        return "the simulated bench", observe(bench)
 
     return enrol(store, (visit(chip) for chip in chips for _ in range(placements)), product=product)

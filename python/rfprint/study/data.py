@@ -1,6 +1,6 @@
 """What the study keeps of each recording."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from rfprint.packing import packable
 from rfprint.recording import Recording
 from rfprint.tags.decode import Decoding
-from rfprint.tags.evidence import Evidence, Link, Placement
+from rfprint.tags.evidence import Evidence
 from rfprint.tags.features import paper_features, reply_segment
+from rfprint.tags.placement import Presentation
 from rfprint.tags.search import UNREAD_DB
 
 COHERENT, MAGNITUDE = "coherent", "magnitude"
@@ -93,23 +94,20 @@ class Survey:
 class Observation:
     """One placement at one distance, as our verifier and the forest each see it."""
 
-    link: Link | None
-    placement: Placement | None
+    seen: Presentation | None
     features: np.ndarray  # a row for each read
 
     @classmethod
     def take(cls, recording: Recording) -> "Observation":
         evidence, features = Evidence(), list[np.ndarray]()
-        for read in Decoding(recording).reads():
+        for read in Decoding(recording).reads(all=True):
             evidence.add(read)
-            if len(features) < MOST_READS:
+            if read["type"] == "epc" and len(features) < MOST_READS:
                 features.append(paper_features(read))
-        sighting = max(evidence.sightings(), key=lambda one: one.seen, default=None)
-        return cls(
-            sighting.link if sighting else None,
-            sighting.placement() if sighting else None,
-            np.array(features, np.float32),
-        )
+        found = evidence.presentations()
+        seen = max(found, key=lambda one: len(one.rn16s), default=None)
+        # As in the paper, the tags are to be told apart by their signals alone.
+        return cls(seen and replace(seen, tid=""), np.array(features, np.float32))
 
 
 @packable

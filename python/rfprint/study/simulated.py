@@ -31,8 +31,9 @@ def _visits(
     repeats: int,
     power_db: float,
     copper_m: float | None,
+    population: str = MEASURED,
 ) -> list[Visit]:
-    bench, visits = Bench(seed, 100 * stream + type, copper_m=copper_m), []
+    bench, visits = Bench(seed, 100 * stream + type, population=population, copper_m=copper_m), []
     for number in [*range(tags), *list(range(min(REPEATED_TAGS, tags))) * repeats]:
         bench.present(bench.stock(number, type, EPC))
         visits.append(visit := Visit(f"type{type + 1}-tag{number + 1:02}", f"type {type + 1}"))
@@ -93,21 +94,28 @@ def challenge(
     return result
 
 
-def simulate(workers: Workers, seed: int = 0, types: int = 7, tags: int = 30) -> Material:
+def simulate(
+    workers: Workers, seed: int = 0, types: int = 7, tags: int = 30, population: str = MEASURED
+) -> Material:
     def survey(
         stream: int, repeats: int = 0, power_db: float = 0, copper_m: float | None = None
     ) -> Survey:
         parts = workers.map(
             _visits,
-            [(seed, stream, type, tags, repeats, power_db, copper_m) for type in range(types)],
+            [
+                (seed, stream, type, tags, repeats, power_db, copper_m, population)
+                for type in range(types)
+            ],
         )
         return Survey(DISTANCES_M, [visit for part in parts for visit in part], power_db)
 
     def challenges(positioner: bool) -> list[Challenge]:
-        return workers.map(challenge, [(seed, type, tags, positioner) for type in range(types)])
+        return workers.map(
+            challenge, [(seed, type, tags, positioner, population) for type in range(types)]
+        )
 
     return Material(
-        f"{types} simulated types of {tags} tags, seed {seed}",
+        f"{types} simulated types of {tags} tags from the {population} population, seed {seed}",
         True,
         survey(1, repeats=tags - 2),
         [survey(2, power_db=-4), survey(3, power_db=4)],

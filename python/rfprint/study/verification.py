@@ -3,7 +3,7 @@ seen."""
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -64,14 +64,14 @@ def _our_verdicts(
             # Each tag's name stands in for its EPC, so that a trial claims exactly one.
             for name, observations in challenge.enrolment.items():
                 tag = store.add_tag(name, name, "")
-                for seen in observations:
-                    if seen.link and seen.placement:
-                        store.add_placement(tag, seen.link, seen.placement, [], "")
+                for seen in (one.seen for one in observations):
+                    if seen and seen.placement and not (seen.crowded or seen.two_tags):
+                        store.add_placement(tag, seen)
         verifier = Verifier(store, false_accept)
         unread = Verdict(INCONCLUSIVE, "no tag was read")
         return [
-            verifier.judge_placement(name, seen.link, seen.placement) if seen.link else unread
-            for name, seen in trials
+            verifier.judge_together([replace(one.seen, epc=name)])[0] if one.seen else unread
+            for name, one in trials
         ]
 
 

@@ -1,50 +1,48 @@
 """Adding placements of genuine tags to a store."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from rfprint.errors import InputError
-from rfprint.tags.decode import why_no_epc
-from rfprint.tags.evidence import TRAITS, Evidence, Placement, Sighting
+from rfprint.tags.correction import Correction
+from rfprint.tags.decode import Read, why_no_epc
+from rfprint.tags.evidence import Evidence
+from rfprint.tags.measurements import CLOCK, MOST_VISIT, by_trait
+from rfprint.tags.measurements.tid import check_tid, is_shown, serial_end
+from rfprint.tags.placement import Placement, Presentation
 from rfprint.tags.store import Store, Tag
-from rfprint.tags.verifier import (
-    CROWDED,
-    FEWEST_PLACEMENTS,
-    UNMEASURED,
-    placement_shortfall,
-    population_shortfall,
-)
-from rfprint.tags.verifier.population import Scatter, Visits, visit_scatter
-from rfprint.tags.verifier.scoring import same_chip
+from rfprint.tags.verifier.accusation import obstacle
+from rfprint.tags.verifier.catalogue import Catalogue
+from rfprint.tags.verifier.decision import placement_shortfall
+from rfprint.tags.verifier.knowledge import Knowledge, check_names, repeats_rn16s
+from rfprint.tags.verifier.population import Scatter
+from rfprint.tags.verifier.scoring import Difference
+from rfprint.tags.verifier.wording import words
+from rfprint.verdict import FAIL
 
-LONGEST_NAME = 200
 WRONGFUL_REFUSAL = 2e-4  # for all the placements of one call together
-# Until the store has revisits of its own, only these generous bounds can be held against a tag.
-_ASSUMED_VISIT_SIGMA = {
-    "clock_ppm": 600,
-    "drift_ppm": 3000,
-    "delay_us": 0.6,
-    "asymmetry_ns": 60,
-    "jitter": 1,
-}
-_ASSUMED = Scatter(
-    np.array([_ASSUMED_VISIT_SIGMA.get(name, 0.04) ** 2 for name in TRAITS]),
-    np.eye(len(TRAITS)),
-    30,
-    np.empty((0, len(TRAITS))),
-)
+ADVISED_PLACEMENTS = 3
+_ASSUMED = Scatter.assumed(MOST_VISIT, 30)
+_TRUSTED_REVISITS = 12  # with fewer, the learned scatter is too uncertain to refuse much
+_CROWD = 60  # among fewer tags, a stranger's placement would hide in the scatter that it causes
+# Real tags' clocks wander by 40 ppm within one recording.
+_WITHIN_PLACEMENT = by_trait({"clock_ppm": 60}) ** 2
+# Lifting a tag changes the carrier, or the reply's dB or phase, by more than these.
+_SAME_SPOT = 0.01, 0.3, 0.04
 
 
 @dataclass(frozen=True)
 class _Added:
     source: str
     tag: Tag
-    link: int
-    placement: Placement
-    number: int | None
+    seen: Presentation
+    placement: Placement  # corrected
+    number: int | None  # if it counts
+    notes: list[str]
 
 
 def enrol(
@@ -52,109 +50,159 @@ def enrol(
     placements: Iterable[tuple[str, Evidence]],
     name: str | None = None,
     product: str | None = None,
+    station: str | None = None,
 ) -> list[dict[str, Any]]:
-    """Each placement is a source's name and its evidence, gathered with `keep_samples`.
-    If any is refused, the store stays as it was."""
-    for label in (name, product):
-        if label is not None and not (0 < len(label) <= LONGEST_NAME and label.isprintable()):
-            raise InputError(
-                f"a name has 1 to {LONGEST_NAME} printable characters, unlike {label[:40]!r}"
-            )
+    """Each placement is a source's name and its evidence. Its replies' samples are stored if it was
+    gathered with `keep_samples`. If any placement is refused, the store stays as it was."""
+    check_names(name, product)
+    knowledge = Knowledge(store, station)
     with store.transaction():
+        knowledge.is_held = True  # or a reference tag would have them fitted for each placement
         added = [
-            _add(store, source, sighting, evidence, name, product)
+            one
             for source, evidence in placements
-            for sighting in _sightings(source, evidence, name)
+            for one in _add_all(knowledge, source, evidence, name, product)
         ]
-        populations = {
-            key: store.population(*key) for key in {(one.link, one.tag.product) for one in added}
-        }
-        scatters = {key: visit_scatter(visits) for key, visits in populations.items()}
+        knowledge.is_held = False
         for one in reversed(added):
-            key = one.link, one.tag.product
-            # Among few tags, a stranger's placement would hide in the scatter that it causes.
-            few = populations[key].tags < 60
-            scatter = (
-                visit_scatter(store.population(*key, without=one.tag)) if few else scatters[key]
-            )
-            _refuse_contradiction(store, one, scatter, WRONGFUL_REFUSAL / len(added))
-        return [_report(store, one, populations[one.link, one.tag.product]) for one in added]
+            _refuse_contradiction(knowledge, one, WRONGFUL_REFUSAL / len(added))
+        return [_report(knowledge, one) for one in added]
 
 
-def _sightings(source: str, evidence: Evidence, name: str | None) -> list[Sighting]:
-    sightings = evidence.sightings()
-    if not sightings:
-        cause = UNMEASURED if evidence.unmeasured else why_no_epc(evidence.failures)
+def _add_all(
+    knowledge: Knowledge, source: str, evidence: Evidence, name: str | None, product: str | None
+) -> Iterator[_Added]:
+    field = knowledge.field(evidence.presentations())
+    if not field.subjects:
+        cause = words("unmeasured") if evidence.unmeasured else why_no_epc(evidence.failures)
         raise InputError(f"{source}: no tag to enrol ({cause})")
-    if name is not None and len(sightings) > 1:
+    if name is not None and len(field.subjects) > 1:
         raise InputError(
-            f"{source} holds {len(sightings)} EPCs, so one name cannot be given to its tag"
+            f"{source} holds {len(field.subjects)} EPCs, so one name cannot be given to its tag"
         )
-    return sightings
+    windows = {sighting.epc: sighting.windows for sighting in evidence.sightings()}
+    for seen in field.subjects:
+        if seen.placement is None or seen.crowded or seen.two_tags:
+            raise InputError(f"{source}, EPC {seen.epc}: {words('crowded')}")
+        tag = _tag_for(knowledge.store, source, seen, name, product)
+        if tag.product in field.shifts and field.shifts[tag.product] is None:
+            raise InputError(f"{source}: {words('reference-differs')}")
+        correction = knowledge.correction(seen, tag.product, field.shifts.get(tag.product))
+        yield _add(knowledge, source, tag, seen, windows[seen.epc], correction)
 
 
-def _add(
-    store: Store,
-    source: str,
-    sighting: Sighting,
-    evidence: Evidence,
-    name: str | None,
-    product: str | None,
-) -> _Added:
-    placement = sighting.placement()
-    if placement is None or evidence.is_crowded(sighting) or sighting.second_tag() is not None:
-        raise InputError(f"{source}, EPC {sighting.epc}: {CROWDED}")
-    known = store.tags(name=name or sighting.epc)
-    tag = known[0] if known else store.add_tag(name or sighting.epc, sighting.epc, product or "")
-    if tag.epc != sighting.epc:
+def _tag_for(
+    store: Store, source: str, seen: Presentation, name: str | None, product: str | None
+) -> Tag:
+    known = store.tags(name=name or seen.epc)
+    tag = known[0] if known else store.add_tag(name or seen.epc, seen.epc, product or "")
+    if tag.epc != seen.epc:
         raise InputError(
-            f"{source} has the EPC {sighting.epc}, but {tag.name!r} is enrolled with {tag.epc}"
+            f"{source} has the EPC {seen.epc}, but {tag.name!r} is enrolled with {tag.epc}"
         )
     if product not in (None, tag.product):
         raise InputError(
             f"{tag.name!r} is enrolled under the product {tag.product!r}, not {product!r}"
         )
-    number = store.add_placement(tag, sighting.link, placement, sighting.windows, source)
-    return _Added(source, tag, store.link_id(sighting.link) or 0, placement, number)
+    if check_tid(tag.tid, seen.tid) == FAIL:
+        raise InputError(
+            f"{source} has the TID {seen.tid}, but {tag.name!r} is enrolled with {tag.tid}. "
+            "If it is another genuine tag, give it its own --name"
+        )
+    if is_shown(seen.tid) and len(seen.tid.rstrip("0")) > len(tag.tid.rstrip("0")):
+        store.change_tag(tag := replace(tag, tid=seen.tid[: serial_end(seen.tid)]))
+    return tag
 
 
-def _refuse_contradiction(
-    store: Store, added: _Added, learned: Scatter | None, limit: float
-) -> None:
-    others = store.visits_of(added.tag, added.link, without=added.number or 0)
-    if added.number is None or not added.placement.usable or not len(others.tag):
-        return
-    # With few revisits the learned scatter is too uncertain to refuse much.
-    for scatter in ([learned] if learned else []) + [_ASSUMED] * (
-        not learned or learned.freedom < 12
-    ):
-        if same_chip(scatter, others, added.placement)[0] < limit:
-            raise InputError(
-                f"{added.source} contradicts the other placements of {added.tag.name!r}: "
-                "it looks like another chip. "
-                "Nothing was enrolled. If it is another genuine tag, give it its own --name"
+def _same_spot(one: Placement, other: Placement) -> bool:
+    """Whether the tag lay untouched between the two, as in two parts of one recording."""
+    if one.spot is None or other.spot is None:
+        return False
+    (carrier, rssi_db, phase), (other_carrier, other_db, other_phase) = one.spot, other.spot
+    turn = np.angle(np.exp(1j * (phase - other_phase)))
+    apart = np.abs([np.log(carrier / other_carrier), rssi_db - other_db, turn])
+    variance = one.variance + other.variance + _WITHIN_PLACEMENT
+    rows = np.isfinite(variance)
+    squares = ((one.mean - other.mean)[rows] ** 2 / (variance[rows] + 1e-12)).sum()
+    return bool((apart < _SAME_SPOT).all() and chdtrc(rows.sum(), squares) > 1e-4)
+
+
+def _add(
+    knowledge: Knowledge,
+    source: str,
+    tag: Tag,
+    seen: Presentation,
+    windows: list[Read],
+    correction: Correction,
+) -> _Added:
+    assert seen.placement is not None
+    store, placement = knowledge.store, seen.placement.at(knowledge.station)
+    rows, number, notes = store.enrolled(tag), None, []
+    earlier = [row.measured() for row in rows]
+    is_copy = any(np.array_equal(one.mean, placement.mean) for one in earlier)
+    # A part too short to count must not keep the whole recording out.
+    if is_copy or repeats_rn16s(seen, [row for row in rows if row.counted]):
+        notes.append("already enrolled")
+    else:
+        if thin := placement_shortfall(placement):
+            notes.append(f"stored but not counted: {thin.reason}")
+        elif any(_same_spot(placement, one) for one, row in zip(earlier, rows) if row.counted):
+            notes.append(
+                "stored but not counted: it lies as it did before; lift it and put it back"
             )
+        stored = replace(seen, placement=placement)
+        added = store.add_placement(tag, stored, source, windows, correction, counted=not notes)
+        number = None if notes else added
+    if serial_end(tag.tid):
+        twins = [one.epc for one in store.tags(2, tid=tag.tid) if one.id != tag.id]
+        notes += [f"its TID is also enrolled with the EPC {epc}" for epc in twins]
+    return _Added(source, tag, seen, correction.apply(placement), number, notes)
 
 
-def _report(store: Store, added: _Added, population: Visits) -> dict[str, Any]:
-    count = len(store.visits_of(added.tag, added.link).tag)
-    missing = population_shortfall(population)
-    if count < FEWEST_PLACEMENTS:
-        missing = f"{count} of {FEWEST_PLACEMENTS} placements; place it afresh and enrol it again"
-    notes = [
-        missing or ("ready" if count > FEWEST_PLACEMENTS else "ready; a third placement is better")
-    ]
-    if added.number is None:
-        notes.insert(0, "already enrolled")
-    elif thin := placement_shortfall(added.placement):
-        notes.insert(0, f"stored but not counted: {thin}")
+def _catalogue(knowledge: Knowledge, added: _Added) -> Catalogue:
+    return knowledge.catalogue(added.seen.link, added.tag.product, added.placement)
+
+
+def _refuse_contradiction(knowledge: Knowledge, added: _Added, limit: float) -> None:
+    """Unlike a verdict, this heeds the clock: a refusal accuses nobody, and a store that took
+    placements from a drifted station would pass fewer of its tags."""
+    if added.number is None or obstacle(added.placement):
+        return
+    rows = [row for row in knowledge.store.enrolled(added.tag) if row.id != added.number]
+    others = [one for one in knowledge.counted(rows, added.seen.link) if not obstacle(one)]
+    if not others:
+        return
+    catalogue = _catalogue(knowledge, added)
+    *others, placement = catalogue.aligned([*others, added.placement])
+    is_few = catalogue.visits.tags < _CROWD
+    learned = catalogue.visit_without(added.tag.id) if is_few else catalogue.visit
+    scatters = [learned] if learned else []
+    if not learned or learned.freedom[CLOCK] < _TRUSTED_REVISITS:
+        scatters.append(_ASSUMED)
+    if any(Difference.of(scatter, others, placement).tail() < limit for scatter in scatters):
+        raise InputError(
+            f"{added.source} contradicts the other placements of {added.tag.name!r}: "
+            "it looks like another chip. Nothing was enrolled. If it is another genuine tag, give "
+            "it its own --name; if the room or the station has changed, use `rfprint calibrate`"
+        )
+
+
+def _report(knowledge: Knowledge, added: _Added) -> dict[str, Any]:
+    link = knowledge.store.link_id(added.seen.link)
+    count = sum(row.counted and row.link == link for row in knowledge.store.enrolled(added.tag))
+    catalogue = _catalogue(knowledge, added)
+    missing = catalogue.shortfall if count else "no-placement"
+    advice = "" if count >= ADVISED_PLACEMENTS else f"; {ADVISED_PLACEMENTS} placements are better"
+    state = words(missing, tags=catalogue.visits.tags) if missing else f"ready{advice}"
     return {
         "recording": added.source,
         "name": added.tag.name,
         "epc": added.tag.epc,
+        "tid": added.tag.tid or None,
+        "station": knowledge.station or None,
         "reads": added.placement.reads,
         "snr_db": round(added.placement.snr_db, 1),
         "placements": count,
         "enough": missing is None,
-        "status": "; ".join(notes),
+        "status": "; ".join([*added.notes, state]),
     }

@@ -1,21 +1,33 @@
-"""From single reads to what one placement shows of a tag."""
+"""From single reads to what a verdict rests on."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from rfprint import _core
 from rfprint.errors import InputError
-from rfprint.packing import packable
+from rfprint.tags import groups
 from rfprint.tags.decode import Read
+from rfprint.tags.measurements import CLOCK, DECLARED, TRAITS
+from rfprint.tags.measurements.station import (
+    STUDIED_READS,
+    Glance,
+    command_timing,
+    measure_station,
+)
+from rfprint.tags.measurements.tid import TidListener, check_tid
+from rfprint.tags.placement import FEWEST_READS as FEWEST_READS
+from rfprint.tags.placement import Link, Placement, Presentation
+from rfprint.verdict import FAIL
 
 READ_TRAITS: tuple[str, ...] = _core.TRAITS
-# Jitter spreads by ratios, so a placement has it on a scale that turns logarithmic above this.
-_JITTER, _JITTER_KNEE_NS2 = READ_TRAITS.index("jitter_ns2"), 3000
-TRAITS = tuple("jitter" if name == "jitter_ns2" else name for name in READ_TRAITS)
+MOST_EPCS = 10_000
+MOST_RN16S = 8192  # an eighth of all there are; with more, any recording would seem to share them
+_MOST_ROWS, _MOST_WINDOWS = 2048, 128
+_MOST_TIDS = 4  # two already show two tags
+_CROWDED_SHARE = 0.3  # of a tag's slots; noise alone spoils fewer
 _CONTEXT = (
     "snr_db",
     "rssi_db",
@@ -23,171 +35,97 @@ _CONTEXT = (
     "center_frequency",
     "carrier_offset_hz",
     "link_blf_hz",
+    "carrier_level",
+    "clipped",
 )
-TRAITS_VERSION = 1  # raise it when a trait changes; stores then measure their replies again
-FEWEST_READS = 4
-LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sample
-MOST_EPCS = 10_000
-
-
-@packable
-@dataclass(frozen=True)
-class Link:
-    """The settings on which traits depend."""
-
-    sample_rate: float
-    blf_hz: float
-    miller: int
-    pilot: bool
-    rtcal_s: float
-    reply_bits: int
-
-    @classmethod
-    def of(cls, read: Read) -> "Link":
-        return cls(
-            read["sample_rate"],
-            read["link_blf_hz"],
-            read["miller"],
-            read["pilot"],
-            read["rtcal_s"],
-            len(read["bits"]),
-        )
-
-    def matches(self, other: "Link") -> bool:
-        return (
-            (self.miller, self.pilot, self.reply_bits)
-            == (other.miller, other.pilot, other.reply_bits)
-            and abs(self.sample_rate - other.sample_rate) < 1e-3 * self.sample_rate
-            and abs(self.blf_hz - other.blf_hz) < 0.025 * self.blf_hz
-            and abs(self.rtcal_s - other.rtcal_s) < 0.04 * self.rtcal_s + 1 / self.sample_rate
-        )
-
-    def row(self) -> tuple[Any, ...]:
-        return astuple(self)
-
-    def __str__(self) -> str:
-        code = "FM0" if self.miller == 1 else f"Miller {self.miller}"
-        return (
-            f"{code} at {self.blf_hz / 1e3:.0f} kHz{' with pilot' if self.pilot else ''}, "
-            f"RTcal {self.rtcal_s * 1e6:.0f} us, {self.sample_rate / 1e6:g} MS/s, "
-            f"{self.reply_bits}-bit replies"
-        )
-
-
-@packable
-@dataclass(frozen=True)
-class Placement:
-    """All the reads of one placement make one observation, with a known error."""
-
-    mean: np.ndarray
-    variance: np.ndarray  # of the mean; infinite with too few reads to tell
-    reads: int
-    snr_db: float
-
-    @property
-    def usable(self) -> bool:
-        return self.reads >= FEWEST_READS and self.snr_db >= LOWEST_SNR_DB
-
-    @classmethod
-    def of(cls, traits: np.ndarray, snr_db: np.ndarray) -> "Placement":
-        count = len(traits)
-        # A spike can throw one read far off, so extremes are pulled in.
-        centre = np.median(traits, axis=0)
-        reach = 6 * np.median(np.abs(traits - centre), axis=0)
-        kept = np.clip(traits, centre - reach, centre + reach) if count > 7 else traits
-        # Student's factor allows for the scatter itself being estimated.
-        variance = kept.var(axis=0) / (count - 3) if count > 3 else np.full(len(TRAITS), np.inf)
-        mean = kept.mean(axis=0)
-        variance[_JITTER] /= _JITTER_KNEE_NS2**2 + mean[_JITTER] ** 2
-        mean[_JITTER] = np.arcsinh(mean[_JITTER] / _JITTER_KNEE_NS2)
-        return cls(mean, variance, count, float(np.median(snr_db)))
+_KEYS = (*(trait.key or trait.name for trait in DECLARED), *_CONTEXT)
+_BIT_VALUES = 1 << np.arange(15, -1, -1)
 
 
 def with_traits(read: Read) -> Read:
-    return read if TRAITS[0] in read else read | _core.measure_traits(read, read["baseband"])
+    return read if READ_TRAITS[0] in read else read | _core.measure_traits(read, read["baseband"])
+
+
+def _rn16(read: Read) -> int:
+    """The tag's own random number: the reply itself, or else what the ACK sent back."""
+    bits = read["bits"] if len(read["bits"]) == 16 else read["command_bits"][-16:]
+    return int(bits @ _BIT_VALUES[16 - len(bits) :])
 
 
 class Sighting:
-    """The reads of one EPC on one link. A long run is thinned evenly, so memory stays flat."""
+    """The like replies of one EPC on one link. A long run is thinned evenly, so memory stays
+    flat."""
 
-    def __init__(self, epc: str, link: Link, keep_samples: bool) -> None:
-        self.epc, self.link = epc, link
+    def __init__(self, first: Read, keep_samples: bool) -> None:
+        self.epc, self.link = first["epc"], Link.of(first)
+        self._sample_rate, self._reply_bits = first["sample_rate"], len(first["bits"])
         self.seen = self.contested = 0
         self.windows: list[Read] = []
         self._rows: list[list[float]] = []
+        self._glances: list[Glance] = []
+        self._rn16s: set[int] = set()
         self._keep_samples, self._stride = keep_samples, 1
+
+    def takes(self, read: Read) -> bool:
+        return len(read["bits"]) == self._reply_bits and self.link.matches(Link.of(read))
 
     def add(self, read: Read) -> None:
         self.seen += 1
         self.contested += read["contested"]
+        if len(self._rn16s) < MOST_RN16S:
+            self._rn16s.add(_rn16(read))
         if (self.seen - 1) % self._stride or read["contested"]:
             return
         read = with_traits(read)
-        row = [read[key] for key in (*READ_TRAITS, *_CONTEXT)]
-        if not np.isfinite(row).all():
+        row = [*(read[key] for key in _KEYS), *command_timing(read)]
+        if not np.isfinite(sum(row)):
             return
         self._rows.append(row)
+        if len(self._glances) < STUDIED_READS:
+            self._glances.append(Glance.of(read))
         if self._keep_samples:
             self.windows.append({key: read[key] for key in (*_core.EXCHANGE_KEYS, "iq")})
-        if len(self._rows) == (128 if self._keep_samples else 2048):
-            self._rows, self.windows, self._stride = (
-                self._rows[::2],
-                self.windows[::2],
-                2 * self._stride,
-            )
+        if len(self._rows) == (_MOST_WINDOWS if self._keep_samples else _MOST_ROWS):
+            self._rows, self.windows = self._rows[::2], self.windows[::2]
+            self._stride *= 2
 
-    def _table(self) -> np.ndarray:
-        return np.array(self._rows).reshape(-1, len(TRAITS) + len(_CONTEXT))
+    def placement(self) -> Placement | None:
+        return self.presentation().placement
 
-    def placement(self, rows: np.ndarray | slice = slice(None)) -> Placement | None:
-        table = self._table()[rows]
-        return Placement.of(table[:, : len(TRAITS)], table[:, len(TRAITS)]) if len(table) else None
-
-    def second_tag(self) -> np.ndarray | None:
-        """Which reads come from another tag with the same EPC, if any do."""
-        table = self._table()
-        if len(table) < FEWEST_READS + 1:
-            return None
-        _, rssi_db, phase_rad, frequency, offset_hz, link_blf_hz = table[:, len(TRAITS) :].T
-        # In hertz, the clock is free of how each Query's TRcal fell between samples.
-        table[:, TRAITS.index("clock_ppm")] += 1e6 * np.log(link_blf_hz)
+    def presentation(self) -> Presentation:
+        rn16s = np.array(sorted(self._rn16s), np.uint16)
+        if not self._rows:
+            return Presentation(self.epc, self.link, None, rn16s=rn16s)
+        traits, context, timings = np.hsplit(np.array(self._rows), [len(TRAITS), len(_KEYS)])
+        snr_db, rssi_db, phase_rad, frequency, offset_hz, link_blf_hz, carrier, clipped = context.T
         path = 10 ** ((rssi_db - rssi_db.max()) / 20) * np.exp(1j * phase_rad)
         # Hopping changes the path, and a listener's own oscillator turns it.
         steady = np.ptp(frequency) == 0 and np.median(np.abs(offset_hz)) == 0
-        paths = np.column_stack([path.real, path.imag]) if steady else np.empty((len(path), 0))
-        columns = np.column_stack([table[:, : len(TRAITS)], paths])
-        for column in range(columns.shape[1]):
-            group = _best_split(columns[:, column])
-            apart = _separation(columns, group)
-            by_chip, by_path = apart[: len(TRAITS)].max(), apart[len(TRAITS) :].max(initial=0)
-            # One tag's delay can have two values, a tick of its clock apart.
-            by_steady_trait = np.delete(apart[: len(TRAITS)], TRAITS.index("delay_us")).max()
-            smaller = min(group.sum(), (~group).sum())
-            # Few reads estimate their own scatter poorly, and a lone one may have met a spike.
-            bar = 7 + 150 / (len(table) - 2) ** 1.5
-            taking_turns = np.count_nonzero(np.diff(group)) >= 4
-            if (
-                smaller >= 3 and (by_steady_trait > bar or (by_path > 2 * bar and taking_turns))
-            ) or min(by_chip, by_path) > bar:
-                return group
-        return None
+        columns = np.column_stack([traits, path.real, path.imag] if steady else [traits])
+        # In hertz, the clock is free of how each Query's TRcal fell between samples.
+        columns[:, CLOCK] += 1e6 * np.log(link_blf_hz / link_blf_hz[0])
 
+        step = None
+        if stepped := groups.divider_step(columns, self.link):
+            slow, step = stepped
+            # The rarer clock is moved onto the commoner.
+            moved = np.outer(slow.astype(int) - (slow.mean() > 0.5), step)
+            traits = traits + moved
+            columns[:, : len(TRAITS)] += moved
+        station = measure_station(self._sample_rate, self._glances, timings, offset_hz, clipped)
+        phase = float(np.angle(path.mean())) if steady else 0.0
+        spot = float(np.median(carrier)), float(np.median(rssi_db)), phase
 
-def _best_split(values: np.ndarray) -> np.ndarray:
-    """The two groups with the least scatter inside them."""
-    order = np.argsort(values)
-    sums = np.cumsum(values[order] - values.mean())[:-1]
-    sizes = np.arange(1, len(values))
-    group = np.zeros(len(values), bool)
-    group[order[: np.argmax(sums**2 / (sizes * sizes[::-1])) + 1]] = True
-    return group
+        def placement(rows: np.ndarray | slice) -> Placement:
+            measured = Placement.of(traits[rows], snr_db[rows], self._reply_bits)
+            return replace(measured, station=station, step=step, spot=spot)
 
-
-def _separation(columns: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """How far apart the groups lie in each column, in units of the scatter inside them."""
-    one, other = columns[group], columns[~group]
-    scatter = (one.var(axis=0) * len(one) + other.var(axis=0) * len(other)) / (len(columns) - 2)
-    return np.abs(one.mean(axis=0) - other.mean(axis=0)) / np.sqrt(scatter + 1e-6)
+        other = groups.second_tag(columns)
+        group = groups.stretch_apart(columns) if other is None else other
+        parts = () if group is None else (placement(group), placement(~group))
+        return Presentation(
+            self.epc, self.link, placement(slice(None)), parts, other is not None, rn16s=rn16s
+        )
 
 
 class Evidence:
@@ -196,12 +134,16 @@ class Evidence:
     def __init__(self, reads: Iterable[Read] = (), keep_samples: bool = False) -> None:
         self._by_epc: dict[str, list[Sighting]] = {}
         self._keep_samples = keep_samples
+        self._tids: dict[str, set[str]] = {}
+        self._listener = TidListener()
         self.failures: Counter[str] = Counter()
         self.unmeasured: set[str] = set()  # EPCs read before any Query, or only after a repair
         for read in reads:
             self.add(read)
 
     def add(self, read: Read) -> None:
+        if heard := self._listener.hear(read):
+            self.add_tid(*heard)
         if read["type"] == "failure":
             self.failures[read["reason"]] += 1
         if read["type"] != "epc":
@@ -211,15 +153,37 @@ class Evidence:
         if read["repaired"] or not read["link_blf_hz"]:
             self.unmeasured.add(read["epc"])
             return
-        link, known = Link.of(read), self._by_epc.setdefault(read["epc"], [])
-        sighting = next((sighting for sighting in known if sighting.link.matches(link)), None)
+        known = self._by_epc.setdefault(read["epc"], [])
+        sighting = next((sighting for sighting in known if sighting.takes(read)), None)
         if sighting is None:
-            known.append(sighting := Sighting(read["epc"], link, self._keep_samples))
+            known.append(sighting := Sighting(read, self._keep_samples))
         sighting.add(read)
+        if read.get("tid"):
+            self.add_tid(read["epc"], read["tid"])
+
+    def add_tid(self, epc: str, tid: str) -> None:
+        """In upper-case hex, of a tag whose replies have been added."""
+        if epc in self._by_epc and len(known := self._tids.setdefault(epc, set())) < _MOST_TIDS:
+            known.add(tid)
 
     def sightings(self) -> list[Sighting]:
-        """For each EPC, its reads on the link that gave the most."""
+        """For each EPC, the kind of reply that it gave most."""
         return [max(known, key=lambda sighting: sighting.seen) for known in self._by_epc.values()]
+
+    def presentations(self) -> list[Presentation]:
+        """One for each of `sightings`."""
+        return [self._presentation(sighting) for sighting in self.sightings()]
+
+    def _presentation(self, sighting: Sighting) -> Presentation:
+        found, tids = sighting.presentation(), sorted(self._tids.get(sighting.epc, ()))
+        tid = max(tids, key=len, default="")
+        several = any(check_tid(tid, other) == FAIL for other in tids)
+        return replace(
+            found,
+            two_tags=found.two_tags or several,
+            crowded=self.is_crowded(sighting),
+            tid="" if several else tid,
+        )
 
     def unmeasured_epcs(self) -> list[str]:
         return sorted(self.unmeasured - set(self._by_epc))
@@ -227,4 +191,5 @@ class Evidence:
     def is_crowded(self, sighting: Sighting) -> bool:
         """Whether a tag that was never read on its own keeps answering with this one."""
         collisions = self.failures["collision"] if len(self._by_epc) == 1 else 0
-        return sighting.contested > 0.3 * sighting.seen or collisions > max(2, 0.3 * sighting.seen)
+        most = _CROWDED_SHARE * sighting.seen
+        return sighting.contested > most or collisions > max(2, most)

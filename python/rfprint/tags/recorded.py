@@ -1,10 +1,12 @@
-"""Enrolling and verifying from recordings."""
+"""Enrolling, calibrating and verifying from recordings."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from rfprint.errors import InputError
 from rfprint.recording import Recording
+from rfprint.tags.calibrating import Calibrating
 from rfprint.tags.decode import Decoding, Progress
 from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import Evidence
@@ -14,8 +16,8 @@ from rfprint.verdict import Verdict
 
 
 def gather(decoding: Decoding, keep_samples: bool = False) -> Evidence:
-    evidence = Evidence(decoding.reads(), keep_samples)
-    evidence.failures.update(decoding.failures)
+    evidence = Evidence(decoding.reads(all=True), keep_samples)
+    evidence.failures = Counter(decoding.failures)
     return evidence
 
 
@@ -25,17 +27,39 @@ def enrol_recordings(
     name: str | None = None,
     product: str | None = None,
     progress: Progress | None = None,
+    station: str | None = None,
+    keep_samples: bool = False,
 ) -> list[dict[str, Any]]:
     """One recording is one placement."""
 
     def placement(recording: Recording) -> tuple[str, Evidence]:
         decoding = Decoding(recording, progress=progress)
-        evidence = gather(decoding, keep_samples=True)
+        evidence = gather(decoding, keep_samples)
         if not decoding.epcs:
             raise InputError(f"{recording.name}: no tag to enrol ({decoding.why_no_epc()})")
         return recording.name, evidence
 
-    return enrol(store, map(placement, recordings), name, product)
+    return enrol(store, map(placement, recordings), name, product, station)
+
+
+def calibrate_recordings(
+    store: Store,
+    recordings: Iterable[Recording],
+    station: str | None = None,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
+    """A record for each tag in each recording, and then for each calibration."""
+    calibrating = Calibrating(store, station)
+    records = [
+        record
+        for recording in recordings
+        for record in calibrating.add(recording.name, gather(Decoding(recording, False, progress)))
+    ]
+    try:
+        return records + calibrating.finish()
+    except InputError as error:
+        unused = [f"{one['recording']} was {one['status']}" for one in records if not one["used"]]
+        raise InputError("; ".join([str(error), *unused[:1]])) from error
 
 
 def verify_recording(

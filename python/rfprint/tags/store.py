@@ -1,54 +1,79 @@
-"""The store: one SQLite file of enrolled tags, their replies' samples, and the audit log."""
+"""The store: one SQLite file of enrolled tags, their placements, and the audit log."""
 
 import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+import logging
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rfprint import _core
-from rfprint.database import Database, now
+from rfprint.database import Database, now, storable
 from rfprint.errors import InputError
+from rfprint.tags import store_rows
+from rfprint.tags.correction import UNCORRECTED, Correction
 from rfprint.tags.decode import Read
-from rfprint.tags.evidence import (
-    FEWEST_READS,
-    LOWEST_SNR_DB,
-    TRAITS,
-    TRAITS_VERSION,
-    Evidence,
-    Link,
-    Placement,
-)
-from rfprint.tags.verifier.population import Visits
+from rfprint.tags.evidence import Evidence
+from rfprint.tags.measurements import SHAPE, TRAITS, VERSIONS, by_trait
+from rfprint.tags.measurements.station import StationState
+from rfprint.tags.placement import Link, Placement, Presentation
 from rfprint.verdict import Verdict
 
 POPULATION_TAGS = 1000  # the newest; more would add nothing to the estimates
 
+log = logging.getLogger(__name__)
+
+_CALIBRATIONS = """
+CREATE INDEX tags_by_tid ON tags (tid) WHERE tid != '';
+CREATE TABLE calibrations (id INTEGER PRIMARY KEY, at TEXT NOT NULL, station TEXT NOT NULL,
+    link INTEGER NOT NULL REFERENCES links, product TEXT NOT NULL, tags INTEGER NOT NULL,
+    correction TEXT NOT NULL, checksum INTEGER)
+"""
 _SCHEMA = f"""
-CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-INSERT INTO settings VALUES ('traits_version', '{TRAITS_VERSION}');
-CREATE TABLE links (id INTEGER PRIMARY KEY, sample_rate REAL NOT NULL, blf_hz REAL NOT NULL,
-    miller INTEGER NOT NULL, pilot INTEGER NOT NULL, rtcal_s REAL NOT NULL,
-    reply_bits INTEGER NOT NULL);
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER);
+CREATE TABLE links (id INTEGER PRIMARY KEY, blf_hz REAL NOT NULL, miller INTEGER NOT NULL,
+    pilot INTEGER NOT NULL, rtcal_s REAL NOT NULL, checksum INTEGER);
 CREATE TABLE tags (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, epc TEXT NOT NULL,
-    product TEXT NOT NULL);
+    product TEXT NOT NULL, tid TEXT NOT NULL DEFAULT '', is_reference INTEGER NOT NULL DEFAULT 0,
+    checksum INTEGER);
 CREATE INDEX tags_by_epc ON tags (epc);
 CREATE INDEX tags_by_product ON tags (product);
 CREATE TABLE placements (id INTEGER PRIMARY KEY,
     tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,
     link INTEGER NOT NULL REFERENCES links, source TEXT NOT NULL, digest TEXT NOT NULL,
     enrolled_at TEXT NOT NULL, reads INTEGER NOT NULL, snr_db REAL NOT NULL, traits BLOB NOT NULL,
+    counted INTEGER NOT NULL DEFAULT 0, rn16s BLOB, correction TEXT, checksum INTEGER,
     UNIQUE (tag, digest));
 CREATE TABLE replies (id INTEGER PRIMARY KEY,
     placement INTEGER NOT NULL REFERENCES placements ON DELETE CASCADE,
     exchange TEXT NOT NULL, iq BLOB NOT NULL);
 CREATE INDEX replies_by_placement ON replies (placement);
-CREATE TABLE audit (id INTEGER PRIMARY KEY, at TEXT NOT NULL, record TEXT NOT NULL)
+CREATE TABLE audit (id INTEGER PRIMARY KEY, at TEXT NOT NULL, record TEXT NOT NULL,
+    checksum INTEGER);
+{_CALIBRATIONS}
 """
-_USABLE = f"reads >= {FEWEST_READS} AND snr_db >= {LOWEST_SNR_DB}"
+_CHECKED_TABLES = ("settings", "links", "tags", "placements", "audit")
+# Version 1 is altered where it lies, as its replies can take gigabytes.
+_FROM_VERSION_1 = f"""
+ALTER TABLE links DROP COLUMN sample_rate;
+ALTER TABLE links DROP COLUMN reply_bits;
+ALTER TABLE tags ADD COLUMN tid TEXT NOT NULL DEFAULT '';
+ALTER TABLE tags ADD COLUMN is_reference INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE placements ADD COLUMN counted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE placements ADD COLUMN rn16s BLOB;
+ALTER TABLE placements ADD COLUMN correction TEXT;
+{"".join(f"ALTER TABLE {table} ADD COLUMN checksum INTEGER;" for table in _CHECKED_TABLES)}
+DELETE FROM settings WHERE key IN ('traits_version', 'removals');
+{_CALIBRATIONS}
+"""
+_VERSION_1_TRAITS = (
+    "clock_ppm", "drift_ppm", "delay_us", "asymmetry_ns", "rise_sharpness", "fall_sharpness",
+    "rise_overshoot", "fall_overshoot", "jitter",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -57,22 +82,63 @@ class Tag:
     name: str
     epc: str
     product: str
+    tid: str = ""
+    is_reference: bool = False  # it stays in the field, to show how the station drifts
 
 
-def _json_ready(value: Any) -> Any:
-    return value.tolist()
+@dataclass(frozen=True)
+class Enrolled:
+    """A row of `placements`."""
+
+    id: int
+    tag: int
+    link: int
+    source: str
+    digest: str  # of its replies' samples, if they are kept
+    enrolled_at: str
+    reads: int
+    snr_db: float
+    traits: str
+    counted: bool  # it is usable, and not an earlier placement over again
+    rn16s: bytes
+    correction: str | None
+
+    def measured(self) -> Placement:
+        return store_rows.placement_from(json.loads(self.traits), self.reads, self.snr_db)
+
+    def corrected(self) -> Placement:
+        if self.correction is None:
+            return self.measured()
+        return store_rows.correction_from(json.loads(self.correction)).apply(self.measured())
+
+    def with_placement(self, placement: Placement, rn16s: np.ndarray) -> "Enrolled":
+        return replace(
+            self,
+            reads=int(placement.reads),
+            snr_db=float(placement.snr_db),
+            traits=_dumps(store_rows.placement_record(placement)),
+            rn16s=rn16s.astype("<u2").tobytes(),
+        )
 
 
-def _pack(placement: Placement) -> tuple[int, float, bytes]:
-    return (
-        placement.reads,
-        placement.snr_db,
-        np.r_[placement.mean, placement.variance].astype("<f8").tobytes(),
-    )
+def _dumps(value: Any) -> str:
+    return json.dumps(value, default=lambda array: array.tolist(), separators=(",", ":"))
+
+
+def _checksum(values: Sequence[Any]) -> int:
+    """CRC-32, which no single flipped bit gets past. It is no defence against an editor."""
+    crc = 0
+    for value in values:
+        crc = zlib.crc32(value if isinstance(value, bytes) else f"{value}\0".encode(), crc)
+    return crc
+
+
+def _digest(samples: Sequence[bytes]) -> str:
+    return hashlib.sha256(b"".join(samples)).hexdigest()
 
 
 class Store(Database):
-    APPLICATION_ID, FORMAT_VERSION, SCHEMA, KIND = 0x52465054, 1, _SCHEMA, "tag store"  # "RFPT"
+    APPLICATION_ID, FORMAT_VERSION, SCHEMA, KIND = 0x52465054, 2, _SCHEMA, "tag store"  # "RFPT"
 
     def __init__(self, path: str | Path, create: bool = False) -> None:
         if not create and not Path(path).exists():
@@ -81,157 +147,269 @@ class Store(Database):
         if self._is_blank():
             if not create:
                 raise InputError(f"{path} is empty; enrol tags with `rfprint enroll`")
-        elif self.setting("traits_version") != TRAITS_VERSION:
-            self.measure_again()
+        elif self._version() < self.FORMAT_VERSION:
+            self._upgrade(self._from_version_1)
+        elif self.setting("measurements") not in (None, VERSIONS):
+            self._upgrade(self.measure_again)
 
-    def revision(self) -> tuple[int, ...]:
-        """Changes whenever a placement is added or removed, by this process or another."""
-        return self._rows("SELECT coalesce(max(id), 0) FROM placements")[0][0], self.setting(
-            "removals"
-        ) or 0
+    # Rows, each with its checksum.
+
+    def _put(self, table: str, key: Any, *values: Any) -> Any:
+        """Adds a row, or with a `key` that is there, changes it."""
+        if key is None:
+            key = self._rows(f"SELECT coalesce(max(id), 0) + 1 FROM {table}")[0][0]
+        row = [storable(value) for value in (key, *values)]
+        row.append(_checksum(row))
+        # REPLACE would delete the row first, and with it those that refer to it.
+        marks, columns = ", ".join("?" * len(row)), self._columns(table)
+        changed = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
+        self._rows(
+            f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT ({columns[0]}) "
+            f"DO UPDATE SET {changed}",
+            *row,
+        )
+        return key
+
+    def _get(self, table: str, clause: str = "", *values: Any, skip: bool = False) -> list[Any]:
+        """With `skip`, a damaged row is reported and left out."""
+        sound = []
+        for *row, checksum in self._rows(f"SELECT * FROM {table} {clause}", *values):
+            if _checksum(row) == checksum:
+                sound.append(row)
+                continue
+            cure = "; remove that tag and enrol it again" if table == "placements" else ""
+            problem = f"the store {self.path} is damaged in row {row[0]!r} of {table}{cure}"
+            if not skip:
+                raise InputError(problem)
+            log.warning("%s", problem)
+        return sound
+
+    def revision(self) -> int:
+        """Changes with the placements and calibrations, in this process or another."""
+        return self.setting("revision") or 0
+
+    def _revise(self) -> None:
+        if not (revision := self.revision()):
+            self.set_setting("measurements", VERSIONS)
+        self.set_setting("revision", revision + 1)
 
     def setting(self, key: str) -> Any:
-        rows = self._rows("SELECT value FROM settings WHERE key = ?", key)
-        return self._json(rows[0][0]) if rows else None
+        rows = self._get("settings", "WHERE key = ?", key)
+        return self._json(rows[0][1]) if rows else None
 
     def set_setting(self, key: str, value: Any) -> None:
         with self.transaction():
-            self._rows(
-                "REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value, default=_json_ready)
-            )
+            self._put("settings", key, _dumps(value))
 
-    def tags(self, **wanted: str) -> list[Tag]:
-        """All of them, or those with this `name`, `epc` or `product`."""
-        if not wanted.keys() <= {"name", "epc", "product"}:
+    # Tags.
+
+    def tags(self, most: int = -1, **wanted: str) -> list[Tag]:
+        """All of them, or those with this `name`, `epc`, `product` or `tid`."""
+        if not wanted.keys() <= {"name", "epc", "product", "tid"}:
             raise TypeError(f"cannot look tags up by {list(wanted)}")
         condition = "".join(f" AND {column} = ?" for column in wanted)
-        return [
-            Tag(*row)
-            for row in self._rows(
-                f"SELECT * FROM tags WHERE 1{condition} ORDER BY id", *wanted.values()
-            )
-        ]
+        indexed = " AND tid != ''" * ("tid" in wanted)
+        clause = f"WHERE 1{condition}{indexed} ORDER BY id LIMIT ?"
+        return [Tag(*row) for row in self._get("tags", clause, *wanted.values(), most)]
 
     def listing(self) -> list[dict[str, Any]]:
-        count = f"SELECT count(*) FROM placements WHERE tag = tags.id AND {_USABLE}"
-        rows = self._rows(f"SELECT name, epc, product, ({count}) FROM tags ORDER BY id")
-        return [dict(zip(("name", "epc", "product", "placements"), row)) for row in rows]
+        counts = dict(self._rows("SELECT tag, sum(counted) FROM placements GROUP BY tag"))
+        return [
+            {"name": tag.name, "epc": tag.epc, "product": tag.product}
+            | {"placements": counts.get(tag.id, 0), "tid": tag.tid or None}
+            | {"reference": bool(tag.is_reference)}
+            for tag in self.tags()
+        ]
 
     def add_tag(self, name: str, epc: str, product: str) -> Tag:
-        return Tag(self._insert("tags", name, epc, product), name, epc, product)
+        return Tag(self._put("tags", None, name, epc, product, "", False), name, epc, product)
+
+    def change_tag(self, tag: Tag) -> None:
+        with self.transaction():
+            self._put("tags", *astuple(tag))
 
     def remove_tag(self, tag: Tag) -> None:
         with self.transaction():
             self._rows("DELETE FROM tags WHERE id = ?", tag.id)
-            self.set_setting("removals", (self.setting("removals") or 0) + 1)
+            self._revise()
+
+    # Placements.
 
     def links(self) -> dict[int, Link]:
-        return {row[0]: Link(*row[1:]) for row in self._rows("SELECT * FROM links")}
+        return {row[0]: Link(*row[1:]) for row in self._get("links")}
 
     def link_id(self, link: Link) -> int | None:
         return next((number for number, known in self.links().items() if known.matches(link)), None)
 
     def add_placement(
-        self, tag: Tag, link: Link, placement: Placement, windows: list[Read], source: str
-    ) -> int | None:
-        """None if these very replies are already enrolled for the tag."""
-        samples = [window["iq"].astype("<c8").tobytes() for window in windows]
-        digest = hashlib.sha256(b"".join(samples) or placement.mean.tobytes()).hexdigest()
-        if self._rows("SELECT 1 FROM placements WHERE tag = ? AND digest = ?", tag.id, digest):
-            return None
-        link_id = self.link_id(link) or self._insert("links", *link.row())
-        number = self._insert(
-            "placements", tag.id, link_id, source, digest, now(), *_pack(placement)
+        self,
+        tag: Tag,
+        seen: Presentation,
+        source: str = "",
+        windows: Sequence[Read] = (),
+        correction: Correction = UNCORRECTED,
+        counted: bool = True,
+    ) -> int:
+        link, placement = seen.link, seen.placement
+        assert placement is not None
+        link_id = self.link_id(link) or self._put(
+            "links", None, float(link.blf_hz), link.miller, link.pilot, float(link.rtcal_s)
         )
+        samples = [window["iq"].astype("<c8").tobytes() for window in windows]
+        digest = _digest(samples or [placement.mean.tobytes(), seen.rn16s.tobytes()])
+        record = store_rows.correction_record(correction)
+        row = Enrolled(
+            0, tag.id, link_id, source, digest, now(), 0, 0.0, "", counted and placement.usable,
+            b"", None if correction is UNCORRECTED else _dumps(record),
+        ).with_placement(placement, seen.rn16s)  # fmt: skip
+        number = self._put("placements", None, *astuple(row)[1:])
         for window, iq in zip(windows, samples):
-            exchange = {key: window[key] for key in _core.EXCHANGE_KEYS}
-            self._insert("replies", number, json.dumps(exchange, default=_json_ready), iq)
+            self._insert("replies", number, _dumps({k: window[k] for k in _core.EXCHANGE_KEYS}), iq)
+        self._revise()
         return number
 
-    def _unpack(self, blobs: list[bytes]) -> np.ndarray:
-        if any(not isinstance(blob, bytes) or len(blob) != 16 * len(TRAITS) for blob in blobs):
-            raise InputError(f"the store {self.path} is damaged; try `rfprint tags remeasure`")
-        return np.frombuffer(b"".join(blobs), "<f8").reshape(-1, 2, len(TRAITS))
+    def enrolled(self, tag: Tag) -> list[Enrolled]:
+        """All of a tag's placements, oldest first."""
+        rows = self._get("placements", "WHERE tag = ? ORDER BY id", tag.id)
+        return [Enrolled(*row) for row in rows]
 
-    def _visits(self, rows: list[Any]) -> Visits:
-        table = self._unpack([row[1] for row in rows])
-        if not np.isfinite(table).all() or (table[:, 1] < 0).any():
-            raise InputError(f"the store {self.path} is damaged; try `rfprint tags remeasure`")
-        owners = np.unique(np.array([row[0] for row in rows], int), return_inverse=True)[1]
-        return Visits(table[:, 0], table[:, 1], owners)
-
-    def visits_of(self, tag: Tag, link: int, without: int = 0) -> Visits:
-        """A tag's usable placements on one link, but for the one numbered `without`."""
-        query = (
-            "SELECT tag, traits FROM placements WHERE tag = ? AND link = ? AND id "
-            f"!= ? AND {_USABLE}"
-        )
-        return self._visits(self._rows(query, tag.id, link, without))
-
-    def population(self, link: int, product: str, without: Tag | None = None) -> Visits:
-        matching = f"link = ?1 AND {_USABLE}"
-        query = f"""SELECT tag, traits FROM placements WHERE {matching} AND tag IN (
-            SELECT id FROM tags WHERE product = ?2 AND id != ?3
+    def population(self, link: int, product: str) -> dict[int, list[Placement]]:
+        """The placements that count, for each of a product's newest tags."""
+        matching = "link = ?1 AND counted"
+        clause = f"""WHERE {matching} AND tag IN (SELECT id FROM tags WHERE product = ?2
             AND EXISTS (SELECT 1 FROM placements WHERE tag = tags.id AND {matching})
-            ORDER BY id DESC LIMIT {POPULATION_TAGS})"""
-        return self._visits(self._rows(query, link, product, without.id if without else 0))
+            ORDER BY id DESC LIMIT {POPULATION_TAGS}) ORDER BY tag, id"""
+        found: dict[int, list[Placement]] = {}
+        for row in self._get("placements", clause, link, product, skip=True):
+            found.setdefault(row[1], []).append(Enrolled(*row).corrected())
+        return found
 
     def placements(self, tag: Tag) -> list[dict[str, Any]]:
-        links = self.links()
-        rows = self._rows(
-            (
-                f"SELECT id, source, enrolled_at, link, reads, snr_db, {_USABLE}, traits "
-                "FROM placements WHERE tag = ? ORDER BY id"
-            ),
-            tag.id,
-        )
-        return [
-            {
-                "placement": number,
-                "source": source,
-                "enrolled_at": at,
-                "link": str(links.get(link)),
-                "reads": reads,
-                "snr_db": round(snr_db, 1),
-                "usable": bool(usable),
-                **dict(zip(TRAITS, self._unpack([traits])[0, 0].tolist())),
-            }
-            for number, source, at, link, reads, snr_db, usable, traits in rows
-        ]
+        links, records = self.links(), []
+        for row in self.enrolled(tag):
+            placement = row.measured()
+            values = np.where(np.isfinite(placement.variance), placement.mean, None).tolist()
+            records.append(
+                {
+                    "placement": row.id,
+                    "source": row.source,
+                    "enrolled_at": row.enrolled_at,
+                    "station": placement.station.name,
+                    "link": f"{links.get(row.link)}, {placement.station.sample_rate / 1e6:g} "
+                    f"MS/s, {placement.reply_bits}-bit replies",
+                    "reads": row.reads,
+                    "snr_db": round(row.snr_db, 1),
+                    "usable": bool(row.counted),
+                    **dict(zip(TRAITS, values)),
+                }
+            )
+        return records
 
-    def replies(self, placement: int) -> Iterator[Read]:
-        """A placement's replies, decoded afresh from their samples."""
-        for exchange, iq in self._rows(
-            "SELECT exchange, iq FROM replies WHERE placement = ? ORDER BY id", placement
-        ):
-            try:
-                yield _core.read_window(self._json(exchange), np.frombuffer(iq, "<c8"))
-            except (TypeError, ValueError) as error:
-                raise InputError(f"the store {self.path} is damaged: {error}") from error
+    def replies(self, placement: Enrolled) -> list[Read]:
+        """Decoded afresh from their samples, if those were kept."""
+        query = "SELECT exchange, iq FROM replies WHERE placement = ? ORDER BY id"
+        rows = self._rows(query, placement.id)
+        try:
+            if rows and _digest([iq for _, iq in rows]) != placement.digest:
+                raise ValueError("its samples have changed")
+            return [
+                _core.read_window(
+                    {"command_edge": []} | json.loads(exchange), np.frombuffer(iq, "<c8")
+                )
+                for exchange, iq in rows
+            ]
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"the store {self.path} is damaged in placement {placement.id}: {error}"
+            ) from error
+
+    def _measured_again(self, row: Enrolled, station: str) -> Enrolled | None:
+        # A tag that was addressed by Select gave only RN16s.
+        reads = (
+            read | {"type": "epc", "epc": ""} if read["type"] == "rn16" else read
+            for read in self.replies(row)
+        )
+        for seen in Evidence(reads).presentations():
+            if seen.placement:
+                rn16s = np.union1d(seen.rn16s, np.frombuffer(row.rn16s, "<u2"))
+                return row.with_placement(seen.placement.at(station), rn16s)
+        return None
 
     def measure_again(self) -> int:
-        """Works every placement's traits out again from its samples. Returns how many there are."""
-        nothing = Placement(np.zeros(len(TRAITS)), np.full(len(TRAITS), np.inf), 0, 0.0)
+        """Works traits out again wherever samples were kept. Returns for how many placements."""
+        count = 0
         with self.transaction():
-            numbers = [row[0] for row in self._rows("SELECT id FROM placements")]
-            for number in numbers:
-                sightings = Evidence(self.replies(number)).sightings()
-                placement = (sightings[0].placement() if sightings else None) or nothing
-                self._rows(
-                    "UPDATE placements SET reads = ?, snr_db = ?, traits = ? WHERE id = ?",
-                    *_pack(placement),
-                    number,
-                )
-            self.set_setting("traits_version", TRAITS_VERSION)
-        return len(numbers)
+            for (number,) in self._rows("SELECT DISTINCT placement FROM replies"):
+                for row in self._get("placements", "WHERE id = ?", number):
+                    old = Enrolled(*row)
+                    if new := self._measured_again(old, old.measured().station.name):
+                        self._put("placements", *astuple(new))
+                        count += 1
+            self.set_setting("measurements", VERSIONS)
+            self._revise()
+        return count
+
+    def _from_version_1(self) -> None:
+        if self._version() != 1:  # another process was first
+            return
+        old = {
+            row[0]: row[1:] for row in self._rows("SELECT id, sample_rate, reply_bits FROM links")
+        }
+        for statement in _FROM_VERSION_1.split(";"):
+            self._rows(statement)
+        self._rows(f"PRAGMA user_version = {self.FORMAT_VERSION}")
+        for table in set(_CHECKED_TABLES) - {"placements"}:
+            for *row, _ in self._rows(f"SELECT * FROM {table}"):
+                self._put(table, *row)
+        # Links that differed only in the sample rate or the length of the reply are now one.
+        links = {number: self.link_id(link) for number, link in self.links().items()}
+        for *row, _ in self._rows("SELECT * FROM placements"):
+            was = replace(Enrolled(*row), rn16s=b"")
+            try:
+                pairs = np.frombuffer(row[8], "<f8").reshape(2, len(_VERSION_1_TRAITS))
+                mean, variance = (by_trait(dict(zip(_VERSION_1_TRAITS, part))) for part in pairs)
+                rate, bits = old[was.link]
+            except (KeyError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"the store {self.path} is damaged in placement {was.id}"
+                ) from error
+            variance[SHAPE] = np.inf  # these were measured another way
+            stored = Placement(mean, variance, was.reads, was.snr_db, bits, StationState("", rate))
+            try:
+                new = self._measured_again(was, "")
+            except InputError as error:
+                log.warning("%s; its stored traits are kept", error)
+                new = None
+            new = new or was.with_placement(stored, np.empty(0))
+            self._put(
+                "placements",
+                *astuple(replace(new, link=links[was.link] or 0, counted=new.measured().usable)),
+            )
+        self._revise()
+
+    # Calibrations and the audit log.
+
+    def add_calibration(
+        self, station: str, link: int, product: str, tags: int, correction: Correction
+    ) -> None:
+        record = _dumps(store_rows.correction_record(correction))
+        with self.transaction():
+            self._put("calibrations", None, now(), station, link, product, tags, record)
+            self._revise()
+
+    def calibrations(self, station: str, link: int, product: str) -> list[Correction]:
+        """Newest first."""
+        clause = "WHERE station = ? AND link = ? AND product = ? ORDER BY id DESC"
+        rows = self._get("calibrations", clause, station, link, product)
+        return [store_rows.correction_from(json.loads(row[-1])) for row in rows]
 
     def log(self, verdicts: list[Verdict]) -> None:
         with self.transaction():
             for verdict in verdicts:
-                self._insert("audit", now(), json.dumps(verdict.record()))
+                self._put("audit", None, now(), json.dumps(verdict.record()))
 
     def audit(self) -> Iterator[dict[str, Any]]:
         last = 0
-        while rows := self._rows("SELECT * FROM audit WHERE id > ? ORDER BY id LIMIT 1000", last):
+        while rows := self._get("audit", "WHERE id > ? ORDER BY id LIMIT 1000", last):
             yield from ({"at": at, **self._json(record)} for _, at, record in rows)
             last = rows[-1][0]

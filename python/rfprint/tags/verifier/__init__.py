@@ -1,141 +1,37 @@
 """Verdicts on tags, from a store of genuine ones alone."""
 
-from dataclasses import dataclass, replace
+import logging
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from rfprint.database import now
 from rfprint.errors import InputError
+from rfprint.tags.correction import Correction
 from rfprint.tags.decode import why_no_epc
-from rfprint.tags.evidence import (
-    FEWEST_READS,
-    LOWEST_SNR_DB,
-    TRAITS,
-    Evidence,
-    Link,
-    Placement,
-    Sighting,
-)
-from rfprint.tags.store import Store, Tag
-from rfprint.tags.verifier.population import (
-    FEWEST_REVISITS,
-    FEWEST_TAGS,
-    REAL_CLOCK_SPREAD_PPM,
-    SELF_SUFFICIENT_TAGS,
-    Population,
-    Scatter,
-    Visits,
-    tell_models_apart,
-    visit_scatter,
-)
-from rfprint.tags.verifier.scoring import Comparison, honoured_level, same_chip, tail_probability
-from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, UNKNOWN, Verdict
+from rfprint.tags.evidence import Evidence
+from rfprint.tags.measurements.tid import check_tid, chip_name, model_of
+from rfprint.tags.placement import Link, Placement, Presentation
+from rfprint.tags.store import POPULATION_TAGS, Store, Tag
+from rfprint.tags.verifier.decision import ChipCheck, judge_model, most_like, placement_shortfall
+from rfprint.tags.verifier.drift import DriftWatch
+from rfprint.tags.verifier.knowledge import Knowledge, repeats_rn16s
+from rfprint.tags.verifier.scoring import Difference
+from rfprint.tags.verifier.wording import because, words
+from rfprint.verdict import COUNTERFEIT, FAIL, GENUINE, INCONCLUSIVE, NOT_MADE, PASS, Verdict
 
-FEWEST_PLACEMENTS = 2
-WRONGFUL_ACCUSATION = 1e-3  # how often a genuine tag may be called counterfeit
-# Clusters can hide two like models, and a small one must borrow the others' spread.
-CLUSTER_MARGIN, BORROWED_MARGIN = 0.5, 0.2
 MOST_TAGS_PER_EPC = 500
-CROWDED = "another tag answers at the same time; present one tag alone"
-UNMEASURED = (
-    "its replies are too noisy, or come before any Query; record longer, at a better position"
-)
+_CHIP_CHECK = {"same-chip": PASS, "other-chip": FAIL, "other-model": FAIL, "clone-beside": FAIL}
+_UNMATCHED = {"clock-differs", "differs", "near", "other-chip"}  # which a drift would explain
+Shifts = dict[str, Correction | None]
 
-
-@dataclass(frozen=True)
-class Model:
-    population: Population
-    narrower: Population | None  # its clones', if it may be a mixture of models
-    level: float  # the clone probability that honours the false-accept rate
-
-
-class Catalogue:
-    """The models of tag among those enrolled under one product name, on one link."""
-
-    def __init__(self, visits: Visits, false_accept: float, one_product: bool) -> None:
-        self._visits, self._false_accept, self._one_product = visits, false_accept, one_product
-        self.visit = Scatter.fit(visits.mean, visits.variance, visits.tag)
-        self._labels = tell_models_apart(*self.visit.pool(visits))
-        self.models = [self._fit(label) for label in range(self._labels.max() + 1)]
-
-    def _fit(self, label: int) -> Model:
-        visits, visit, labels = self._visits, self.visit, self._labels
-        own = visits.of_tags(labels == label)
-        if own.tags >= SELF_SUFFICIENT_TAGS:
-            visits, labels, label = own, np.zeros(own.tags, int), 0
-            if own.revisits >= 2 * SELF_SUFFICIENT_TAGS:
-                visit = Scatter.fit(own.mean, own.variance, own.tag)
-        population = Population.fit(visits, visit, labels, label)
-        # A few tags of different models look like one wide model, whose clones would seem rare.
-        clock_ppm = np.sqrt(population.between.diagonal()[TRAITS.index("clock_ppm")])
-        mixed = (
-            not self._one_product
-            and population.freedom < 19
-            and clock_ppm > 2 * REAL_CLOCK_SPREAD_PPM
-        )
-        chips = (
-            population.as_if_mixed(visit.variance + np.median(visits.variance, axis=0))
-            if mixed
-            else population
-        )
-        level = honoured_level(chips, visits, self._false_accept)
-        margin = BORROWED_MARGIN if labels.any() else CLUSTER_MARGIN if self._labels.any() else 1
-        return Model(population, chips if mixed else None, level * margin)
-
-    def nearest(self, mean: np.ndarray, variance: np.ndarray) -> tuple[Model, float]:
-        """The model that these traits fit best, and how often a tag of it lies further out."""
-
-        def fit(model: Model) -> float:
-            population = model.population
-            spread = population.between * (
-                1 + 1 / population.freedom
-            ) + population.visit.covariance(variance)
-            return tail_probability(mean - population.centre, spread, population.freedom)
-
-        return max(((model, fit(model)) for model in self.models), key=lambda pair: pair[1])
-
-
-def population_shortfall(visits: Visits) -> str | None:
-    """What must be enrolled before any of these tags can be judged."""
-    if visits.tags < FEWEST_TAGS:
-        return (
-            f"the store has {visits.tags} of the {FEWEST_TAGS} tags of this product "
-            "needed to learn "
-            "how chips differ; enrol more (20 or more are best)"
-        )
-    if visits.revisits < FEWEST_REVISITS:
-        return (
-            "too few tags were placed more than once to learn how visits differ; "
-            "enrol more placements"
-        )
-    return None
-
-
-def placement_shortfall(placement: Placement | None) -> str | None:
-    if placement is None or placement.reads < FEWEST_READS:
-        return (
-            f"{placement.reads if placement else 0} of the {FEWEST_READS} clean reads "
-            "needed; record for longer"
-        )
-    if placement.snr_db < LOWEST_SNR_DB:
-        return (
-            f"the reads are too noisy ({placement.snr_db:.0f} dB); move the tag or raise the power"
-        )
-    return None
-
-
-def _accusation(visit: Scatter, own: Visits, placement: Placement) -> str | None:
-    probability, difference, variance = same_chip(visit, own, placement)
-    if probability >= WRONGFUL_ACCUSATION:
-        return None
-    worst = np.argmax(difference**2 / variance)
-    return (
-        f"it differs from the enrolled chip, most of all in {TRAITS[worst]} "
-        f"({difference[worst]:+.4g})"
-    )
+log = logging.getLogger(__name__)
 
 
 class Verifier:
-    """`name` claims one enrolled tag. `product` asks only whether a tag is of that product line."""
+    """`name` claims one enrolled tag. `product` asks only whether a tag is of that product line.
+    `station` names where the tags are read, for its calibrations and for the record. With `watch`,
+    it notices when tag after tag differs alike, so a verdict can depend on those before it."""
 
     def __init__(
         self,
@@ -143,6 +39,8 @@ class Verifier:
         false_accept: float = 0.01,
         name: str | None = None,
         product: str | None = None,
+        station: str | None = None,
+        watch: bool = False,
     ) -> None:
         if not 1e-6 <= false_accept <= 0.5:
             raise InputError(
@@ -151,212 +49,190 @@ class Verifier:
             )
         if name is not None and not store.tags(name=name):
             raise InputError(f"no tag named {name!r} is enrolled")
-        if product is not None and not store.tags(product=product):
+        members = [] if product is None else store.tags(POPULATION_TAGS, product=product)
+        if product is not None and not members:
             raise InputError(f"no tag of the product {product!r} is enrolled")
-        self._store, self._false_accept, self._name, self._product = (
-            store,
-            false_accept,
-            name,
-            product,
-        )
-        self._catalogues: dict[tuple[int, str], Catalogue | str] = {}
-        self._revision = store.revision()
+        self._store, self._knowledge = store, Knowledge(store, station)
+        self._false_accept, self._name, self._product = false_accept, name, product
+        self._tid_models = {model_of(tag.tid) for tag in members}
+        self._watches: dict[str, DriftWatch] | None = {} if watch else None
+        self._drifting: set[str] = set()
 
     def prepare(self, epc: str, link: Link) -> None:
         """Does the slow part ahead of a verdict on this EPC."""
-        if (link_id := self._store.link_id(link)) is not None:
-            for product in {tag.product for tag in self._candidates(epc)}:
-                self._catalogue(link_id, product)
+        for tag in {tag.product: tag for tag in self._candidates(epc)}.values():
+            if own := self._knowledge.counted(self._store.enrolled(tag), link):
+                ChipCheck(self._knowledge.catalogue(link, tag.product, own[-1]), own)
 
     def judge(self, evidence: Evidence, no_tag: str | None = None) -> list[Verdict]:
         """A verdict for each EPC, or one that says why there is none."""
-        verdicts = [self._judge_sighting(sighting, evidence) for sighting in evidence.sightings()]
+        verdicts = self.judge_together(evidence.presentations())
         for epc in evidence.unmeasured_epcs():
             known = self._product is not None or self._candidates(epc)
-            verdicts.append(
-                (Verdict(INCONCLUSIVE, UNMEASURED) if known else self._unknown()).about(epc=epc)
-            )
-        reason = f"no tag was read ({no_tag or why_no_epc(evidence.failures)})"
-        return verdicts or [Verdict(INCONCLUSIVE, reason, details={"epc": None})]
+            verdicts.append(self.stamped(because("unmeasured") if known else self._unknown(), epc))
+        cause = no_tag or why_no_epc(evidence.failures)
+        return verdicts or [self.stamped(because("no-tag", cause=cause), None)]
 
-    def _judge_sighting(self, sighting: Sighting, evidence: Evidence) -> Verdict:
-        placement = sighting.placement()
-        verdict = self.judge_placement(sighting.epc, sighting.link, placement)
-        if verdict.verdict == UNKNOWN:
-            pass
-        elif (group := sighting.second_tag()) is not None:
-            parts = [
-                self.judge_placement(sighting.epc, sighting.link, sighting.placement(rows))
-                for rows in (group, ~group)
-            ]
-            clone = next((part for part in parts if part.verdict == COUNTERFEIT), None)
-            reason = "two tags answer with this EPC; present them one at a time"
-            verdict = (
-                Verdict(COUNTERFEIT, reason, clone.score)
-                if clone
-                else Verdict(INCONCLUSIVE, reason)
-            )
-        elif evidence.is_crowded(sighting) and verdict.verdict != COUNTERFEIT:
-            verdict = Verdict(INCONCLUSIVE, CROWDED)
-        measured = (
-            {"reads": placement.reads, "snr_db": round(placement.snr_db, 1)} if placement else {}
-        )
-        return verdict.about(epc=sighting.epc, **measured)
+    def judge_together(self, presentations: list[Presentation]) -> list[Verdict]:
+        """The tags of one placement. A reference tag among them corrects the others, and has no
+        verdict of its own."""
+        field = self._knowledge.field(presentations)
+        return [self._judge(seen, field.shifts) for seen in field.subjects]
 
-    def judge_placement(self, epc: str, link: Link, placement: Placement | None) -> Verdict:
-        tags = self._candidates(epc)
-        if not tags and self._product is None:
-            return self._unknown()
-        if len(tags) > MOST_TAGS_PER_EPC:
-            return Verdict(
-                INCONCLUSIVE, f"{len(tags)} enrolled tags share this EPC; say which with --name"
-            )
-        link_id = self._store.link_id(link) or 0
+    def _judge(self, seen: Presentation, shifts: Shifts) -> Verdict:
+        placement = seen.placement
         if self._product is not None:
-            return self._judge_product(self._product, link, link_id, placement)
-        # A clone gets a try at each tag with its EPC, so they share the false-accept rate.
-        verdicts = [
-            self._judge_tag(tag, link, link_id, placement, len(tags)).about(name=tag.name)
-            for tag in tags
-        ]
-        order = {GENUINE: 2, INCONCLUSIVE: 1, COUNTERFEIT: 0}
-        return max(
-            verdicts, key=lambda v: (order[v.verdict], -np.inf if v.score is None else v.score)
+            verdict = self._judge_product(self._product, seen, shifts)
+        elif not (tags := self._candidates(seen.epc)):
+            verdict = self._unknown()
+        elif len(tags) > MOST_TAGS_PER_EPC:
+            verdict = because("shared-epc", tags=f"over {MOST_TAGS_PER_EPC}")
+        else:
+            verdict = self._judge_among(tags, seen, shifts)
+        if placement:
+            verdict = verdict.about(reads=placement.reads, snr_db=round(placement.snr_db, 1))
+        return self.stamped(verdict, seen.epc, seen.tid)
+
+    def stamped(self, verdict: Verdict, epc: str | None, tid: str = "") -> Verdict:
+        """With the keys that every verdict on a tag has."""
+        chip = _CHIP_CHECK.get(verdict.details["code"], NOT_MADE)
+        checks = {"tid": NOT_MADE, "silicon": NOT_MADE, "chip": chip}
+        return verdict.about(
+            epc=epc,
+            tid=tid or None,
+            tid_model=chip_name(tid),
+            checks=checks | verdict.details.get("checks", {}),
+            time=now(),
+            station=self._knowledge.station or None,
         )
 
     def _candidates(self, epc: str) -> list[Tag]:
-        return self._store.tags(epc=epc, **({} if self._name is None else {"name": self._name}))
+        claim = {} if self._name is None else {"name": self._name}
+        return self._store.tags(MOST_TAGS_PER_EPC + 1, epc=epc, **claim)
 
     def _unknown(self) -> Verdict:
-        return Verdict(
-            UNKNOWN, "this EPC is not enrolled" + (f" as {self._name!r}" if self._name else "")
+        return because("not-enrolled", name=f" as {self._name!r}" if self._name else "")
+
+    def _judge_among(self, tags: list[Tag], seen: Presentation, shifts: Shifts) -> Verdict:
+        checks = [(tag, check_tid(tag.tid, seen.tid)) for tag in tags]
+        if not (possible := [(tag, tid) for tag, tid in checks if tid != FAIL]):
+            verdict = because("other-tid", tid=seen.tid, enrolled=tags[0].tid)
+            return verdict.about(name=tags[0].name, checks={"tid": FAIL})
+        # A clone gets a try at each tag with its EPC, so they share the false-accept rate.
+        verdicts = [
+            self._judge_tag(tag, seen, shifts, len(possible)).about(
+                name=tag.name, checks={"tid": tid}
+            )
+            for tag, tid in possible
+        ]
+        order = {GENUINE: 2, INCONCLUSIVE: 1, COUNTERFEIT: 0}
+        return max(
+            verdicts,
+            key=lambda one: (
+                one.details["code"] == "replay",
+                order[one.verdict],
+                -np.inf if one.score is None else one.score,
+            ),
         )
 
-    def _catalogue(self, link: int, product: str) -> Catalogue | str:
-        if (revision := self._store.revision()) != self._revision:
-            self._catalogues, self._revision = {}, revision
-        if (link, product) not in self._catalogues:
-            visits = self._store.population(link, product)
-            self._catalogues[link, product] = population_shortfall(visits) or Catalogue(
-                visits, self._false_accept, bool(product)
-            )
-        return self._catalogues[link, product]
-
-    def _judge_tag(
-        self, tag: Tag, link: Link, link_id: int, placement: Placement | None, rivals: int
-    ) -> Verdict:
-        own = self._store.visits_of(tag, link_id)
-        if not len(own.tag):
-            enrolled = {row["link"] for row in self._store.placements(tag)}
-            if str(self._store.links().get(link_id)) not in enrolled:
-                return Verdict(
-                    INCONCLUSIVE,
-                    (
-                        f"it was enrolled with {' and '.join(sorted(enrolled))}, not {link}; "
-                        "use those settings"
-                    ),
-                )
-        if len(own.tag) < FEWEST_PLACEMENTS:
-            return Verdict(
-                INCONCLUSIVE,
-                (
-                    f"it has {len(own.tag)} of the {FEWEST_PLACEMENTS} good placements "
-                    "needed; enrol it again, placed afresh"
-                ),
-            )
-        if thin := placement_shortfall(placement):
-            return Verdict(INCONCLUSIVE, thin)
-        assert placement is not None
-        catalogue = self._catalogue(link_id, tag.product)
-        if isinstance(catalogue, str):
-            # Too few tags to pass one may still have enough revisits to refuse one.
-            visit = visit_scatter(self._store.population(link_id, tag.product))
-            accusation = _accusation(visit, own, placement) if visit else None
-            return (
-                Verdict(COUNTERFEIT, accusation) if accusation else Verdict(INCONCLUSIVE, catalogue)
-            )
-
-        model, typicality = catalogue.nearest(*(part[0] for part in catalogue.visit.pool(own)))
-        visit = model.population.visit
-        enrolled_mean, enrolled_variance = (part[0] for part in visit.pool(own))
-        variance = visit.variance + placement.variance
-        clones = model.population
-        if model.narrower:  # then the tag itself is the best guess at its model's centre
-            clones = replace(model.narrower, centre=enrolled_mean)
-        comparison = Comparison(clones, enrolled_variance, variance)
-        score = float(comparison.score(enrolled_mean, placement.mean))
-        chance = float(comparison.clone_probability(np.array(score)))
-        details = {"clone_probability": float(f"{chance:.3g}")}
-
-        if accusation := _accusation(visit, own, placement):
-            return Verdict(COUNTERFEIT, accusation, score, details)
-        if typicality < 1e-5:
-            reason = "no other enrolled tag is of its model, so its clones are unknown; enrol some"
-        elif chance <= model.level / rivals:
-            return Verdict(
-                GENUINE,
-                "it matches the enrolled chip, as few others of its model would",
-                score,
-                details,
-            )
-        elif model.narrower:
-            reason = (
-                "the few enrolled tags seem to be of different models; enrol more, or name "
-                "each one's --product"
-            )
-        elif comparison.pass_rate(model.level / rivals) > 0.8:
-            reason = (
-                "it is close to the enrolled chip, but not close enough; place it "
-                "afresh and try again"
-            )
-        elif np.median(placement.variance / (visit.variance + np.median(own.variance, axis=0))) > 1:
-            reason = (
-                "the reads are too few or too noisy to tell like chips apart; record "
-                "longer, at a better position"
-            )
-        else:
-            reason = (
-                "the enrolment cannot tell like chips apart at this false-accept rate; "
-                "enrol more tags and placements"
-            )
-        return Verdict(INCONCLUSIVE, reason, score, details)
-
-    def _judge_product(
-        self, product: str, link: Link, link_id: int, placement: Placement | None
-    ) -> Verdict:
-        catalogue = placement_shortfall(placement) or self._catalogue(link_id, product)
-        if isinstance(catalogue, str):
-            return Verdict(INCONCLUSIVE, f"{catalogue} ({link})", details={"product": product})
-        assert placement is not None
-        model, fit = catalogue.nearest(
-            placement.mean, catalogue.visit.variance + placement.variance
+    def _judge_tag(self, tag: Tag, seen: Presentation, shifts: Shifts, rivals: int) -> Verdict:
+        knowledge, rows = self._knowledge, self._store.enrolled(tag)
+        if repeats_rn16s(seen, rows):
+            return because("replay")
+        if not (own := knowledge.counted(rows, seen.link)):
+            links = self._store.links()
+            enrolled = sorted({str(links.get(row.link)) for row in rows if row.counted})
+            if not enrolled:
+                return because("no-placement")
+            return because("other-link", enrolled=" and ".join(enrolled), link=seen.link)
+        if thin := placement_shortfall(seen.placement):
+            return _as_a_whole(seen, thin, [])
+        correction = knowledge.correction(seen, tag.product, shifts.get(tag.product))
+        whole, *parts = self._corrected(seen, correction)
+        catalogue = knowledge.catalogue(seen.link, tag.product, most_like(own, whole))
+        check = ChipCheck(catalogue, own, correction.step)
+        verdict, *of_parts = (
+            placement_shortfall(one) or check.judge(one, self._false_accept / rivals)
+            for one in (whole, *parts)
         )
-        if fit < WRONGFUL_ACCUSATION:
-            verdict, reason = COUNTERFEIT, "its chip is unlike those of the product line"
-        elif model.population.freedom + 1 < SELF_SUFFICIENT_TAGS:
-            verdict, reason = (
-                INCONCLUSIVE,
-                f"a product line needs {SELF_SUFFICIENT_TAGS} enrolled tags; enrol more",
-            )
-        elif (
-            np.median(
-                placement.variance
-                / (model.population.between.diagonal() + catalogue.visit.variance)
-            )
-            > 0.5
-        ):
-            verdict, reason = (
-                INCONCLUSIVE,
-                "the reads are too noisy to tell models apart; move the tag",
-            )
-        elif fit < 0.01:
-            verdict, reason = (
-                INCONCLUSIVE,
-                "it lies at the edge of the product line; place it afresh and try again",
+        verdict = _as_a_whole(seen, verdict, of_parts)
+        if rivals == 1 and not seen.two_tags:
+            verdict = self._watched(tag, check.difference(whole), verdict, tag.product in shifts)
+        return _trusting(verdict, shifts, tag.product)
+
+    def _corrected(self, seen: Presentation, correction: Correction) -> list[Placement]:
+        everything = filter(None, (seen.placement, *seen.parts))
+        return [correction.apply(one.at(self._knowledge.station)) for one in everything]
+
+    def _watched(
+        self, tag: Tag, difference: Difference | None, verdict: Verdict, has_reference: bool
+    ) -> Verdict:
+        if self._watches is None or difference is None:
+            return verdict
+        drift = self._watches.setdefault(tag.product, DriftWatch()).note(tag.id, difference)
+        if drift is None:
+            self._drifting.discard(tag.product)
+            return verdict
+        if tag.product not in self._drifting:
+            self._drifting.add(tag.product)
+            log.warning("%s", words("drift", **asdict(drift)))
+        # A reference tag has already taken out whatever the station did.
+        if verdict.details["code"] in _UNMATCHED and not has_reference:
+            verdict = _instead(verdict, because("drift", **asdict(drift)))
+        return verdict.about(drift=asdict(drift))
+
+    def _judge_product(self, product: str, seen: Presentation, shifts: Shifts) -> Verdict:
+        model, known = model_of(seen.tid), self._tid_models
+        if model and None not in known and model not in known:
+            verdict = because("other-tid-model", model=chip_name(seen.tid)).about(
+                checks={"tid": FAIL}
             )
         else:
-            verdict, reason = (
-                GENUINE,
-                "its chip is of the product line's type; which chip it is was not checked",
-            )
-        return Verdict(verdict, reason, float(np.log(max(fit, 1e-300))), {"product": product})
+            verdict = _trusting(self._judge_type(product, seen, shifts), shifts, product)
+        return verdict.about(product=product)
+
+    def _judge_type(self, product: str, seen: Presentation, shifts: Shifts) -> Verdict:
+        knowledge = self._knowledge
+        for tag in self._store.tags(MOST_TAGS_PER_EPC, epc=seen.epc):
+            if repeats_rn16s(seen, self._store.enrolled(tag)):
+                return because("replay")
+        if thin := placement_shortfall(seen.placement):
+            return thin
+        newest = [own[-1] for own in knowledge.population(seen.link, product).values()]
+        if not newest:
+            return because("other-link", enrolled="other settings", link=seen.link)
+        correction = knowledge.correction(seen, product, shifts.get(product))
+        whole, *parts = self._corrected(seen, correction)
+        catalogue = knowledge.catalogue(seen.link, product, most_like(newest[-50:], whole))
+        verdict, *of_parts = (
+            placement_shortfall(one) or judge_model(catalogue, one, self._false_accept)
+            for one in (whole, *parts)
+        )
+        return _as_a_whole(seen, verdict, of_parts)
+
+
+def _instead(verdict: Verdict, reason: Verdict) -> Verdict:
+    """Keeps the figures."""
+    return replace(reason, score=verdict.score, details=verdict.details | reason.details)
+
+
+def _as_a_whole(seen: Presentation, verdict: Verdict, of_parts: list[Verdict]) -> Verdict:
+    """A mean of two tags' reads proves nothing either way."""
+    accused = [part for part in of_parts if part.verdict == COUNTERFEIT]
+    if seen.two_tags:
+        return _instead(accused[0], because("clone-beside")) if accused else because("two-tags")
+    if seen.crowded:
+        return _instead(verdict, because("crowded"))
+    if verdict.passed and not all(part.passed for part in of_parts):
+        return _instead(verdict, because("unsteady"))
+    if verdict.verdict == COUNTERFEIT and of_parts and not accused:
+        return _instead(verdict, because("unsteady"))
+    return verdict
+
+
+def _trusting(verdict: Verdict, shifts: Shifts, product: str) -> Verdict:
+    """A station that would accuse its own reference tag may accuse no other."""
+    is_suspect = product in shifts and shifts[product] is None
+    if is_suspect and (verdict.verdict == COUNTERFEIT or verdict.details["code"] in _UNMATCHED):
+        return _instead(verdict, because("reference-differs"))
+    return verdict

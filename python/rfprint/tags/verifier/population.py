@@ -1,12 +1,17 @@
 """How tags differ from each other, and how one tag differs between visits.
 
 A placement's traits are the model's centre, plus the chip's own offset, plus the visit's, plus a
-measuring error of known size. All three are taken to be normal.
+measuring error of known size. A trait that was not measured has an infinite error.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import fdtrc
+
+from rfprint.tags.measurements import TRAITS
+from rfprint.tags.placement import Placement
 
 FEWEST_TAGS = 5
 FEWEST_REVISITS = 6
@@ -14,6 +19,10 @@ FEWEST_REVISITS = 6
 REAL_CLOCK_SPREAD_PPM = 1750
 REAL_VISIT_RATIO = 0.3
 SELF_SUFFICIENT_TAGS = 12  # a model with this many does not borrow the others' spread
+_IDLE_TRAIT = 0.003  # how often a trait in which chips do not differ may seem to tell them apart
+_PAIRED_TAGS = 200  # whose 20,000 pairs are plenty
+_LEAST_INDEPENDENCE = 0.01
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,12 @@ class Visits:
     mean: np.ndarray
     variance: np.ndarray
     tag: np.ndarray
+
+    @classmethod
+    def of(cls, tags: Sequence[Sequence[Placement]]) -> "Visits":
+        rows = [(one.mean, one.variance + one.doubt) for own in tags for one in own]
+        table = np.array(rows).reshape(-1, 2, len(TRAITS))
+        return cls(table[:, 0], table[:, 1], np.repeat(np.arange(len(tags)), list(map(len, tags))))
 
     @property
     def tags(self) -> int:
@@ -43,33 +58,35 @@ class Scatter:
 
     variance: np.ndarray
     correlation: np.ndarray
-    freedom: int
+    freedom: np.ndarray  # for each trait
     residuals: np.ndarray  # standardised
 
     @classmethod
     def fit(cls, values: np.ndarray, errors: np.ndarray, group: np.ndarray) -> "Scatter":
-        freedom = len(group) - int(group.max()) - 1
-        variance = values.var(axis=0) * len(group) / freedom + 1e-12
+        counts = _sums(np.isfinite(errors), group)
+        freedom = np.maximum(counts - 1, 0).sum(axis=0)
+        divisor = np.maximum(freedom, 1)
+        variance = values.var(axis=0) * len(group) / divisor + _TINY
         # Paule and Mandel's estimate: the variance at which the residuals are as large as expected.
         for _ in range(12):
             weights = 1 / (variance + errors)
             residuals = values - pooled(values, variance + errors, group)[0][group]
             squares = weights * residuals**2
             excess = squares.sum(axis=0) - freedom
-            slope = (weights * squares).sum(axis=0) + 1e-300
-            variance = np.maximum(variance + excess / slope * (1 + excess / freedom), 1e-12)
+            slope = (weights * squares).sum(axis=0) + 1e-200
+            variance = np.maximum(variance + excess / slope * (1 + excess / divisor), _TINY)
         residuals = residuals * np.sqrt(weights)
-        return cls(variance, _correlation(residuals, freedom), freedom, residuals)
+        return cls(variance, _correlation(residuals, freedom.max()), freedom, residuals)
 
-    def sharing(self, other: "Scatter") -> "Scatter":
-        """Traits are correlated mostly by how they are measured, which chips and visits share."""
-        both = _correlation(
-            np.vstack([self.residuals, other.residuals]), self.freedom + other.freedom
-        )
-        return replace(self, correlation=_correlation(self.residuals, self.freedom, both))
+    @classmethod
+    def assumed(cls, variance: np.ndarray, freedom: int) -> "Scatter":
+        count = len(variance)
+        return cls(variance, np.eye(count), np.full(count, freedom), np.empty((0, count)))
 
     def covariance(self, variance: np.ndarray) -> np.ndarray:
-        return self.correlation * np.sqrt(np.outer(variance, variance))
+        """Zero for a trait that was not measured."""
+        spread = np.sqrt(np.where(np.isfinite(variance), variance, 0))
+        return self.correlation * np.outer(spread, spread)
 
     def pool(self, visits: Visits) -> tuple[np.ndarray, np.ndarray]:
         """Each tag's traits, and their variances."""
@@ -82,39 +99,54 @@ def visit_scatter(visits: Visits) -> Scatter | None:
     return Scatter.fit(visits.mean, visits.variance, visits.tag) if enough else None
 
 
+def _sums(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    columns = values.shape[1]
+    cells = (group[:, None] * columns + np.arange(columns)).ravel()
+    return np.bincount(cells, values.ravel()).reshape(-1, columns)
+
+
 def pooled(
     values: np.ndarray, variances: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's weighted mean, and its variance."""
-    columns = values.shape[1]
-    cells = (group[:, None] * columns + np.arange(columns)).ravel()
-    weight, total = (
-        np.bincount(cells, part.ravel()).reshape(-1, columns)
-        for part in (1 / variances, values / variances)
-    )
-    return total / weight, 1 / weight
+    weight, total = _sums(1 / variances, group), _sums(values / variances, group)
+    variance = np.divide(1, weight, out=np.full_like(weight, np.inf), where=weight > 0)
+    return total * np.where(weight > 0, variance, 0), variance
 
 
-def _correlation(
-    residuals: np.ndarray, freedom: int, expected: np.ndarray | None = None
-) -> np.ndarray:
-    """Keeps only the departures from `expected` that stand out from chance."""
-    unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-300)
-    seen = np.arctanh(np.clip(unit.T @ unit, -0.995, 0.995))
-    prior = 0 if expected is None else np.arctanh(np.clip(expected, -0.995, 0.995))
-    chance = (1 if expected is None else 4) / (freedom - 2) if freedom > 2 else np.inf
-    correlation = np.tanh(
-        prior + (seen - prior) * np.maximum(1 - chance / ((seen - prior) ** 2 + 1e-12), 0)
-    )
+def typical(errors: np.ndarray) -> np.ndarray:
+    """Each trait's median, over the rows in which it was measured."""
+    middle = np.isfinite(errors).sum(axis=0) // 2
+    return np.sort(errors, axis=0)[middle, np.arange(errors.shape[1])]
+
+
+def _sample_correlation(residuals: np.ndarray) -> np.ndarray:
+    unit = residuals / (np.linalg.norm(residuals, axis=0) + 1e-200)
+    correlation = unit.T @ unit
     np.fill_diagonal(correlation, 1)
-    # No combination of traits is trusted to be very exact: small non-linearities would break it.
-    correlation = _at_least(correlation, 0.1)
-    return correlation / np.sqrt(np.outer(correlation.diagonal(), correlation.diagonal()))
+    return correlation
+
+
+def _correlation(residuals: np.ndarray, freedom: float) -> np.ndarray:
+    """Drawn towards none, the more the fewer rows there are for each trait. No combination of
+    traits is ever trusted to be very exact: small non-linearities would break it."""
+    count = residuals.shape[1]
+    doubt = max(count**2 / (count**2 + freedom**2), _LEAST_INDEPENDENCE)
+    return (1 - doubt) * _sample_correlation(residuals) + doubt * np.eye(count)
 
 
 def _at_least(matrix: np.ndarray, floor: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(values, floor) @ vectors.T
+
+
+def _neighbourly_variance(values: np.ndarray, model: np.ndarray) -> float:
+    """The variance of a normal population in which as many pairs lie as close together: the Qn of
+    Rousseeuw and Croux. Near neighbours are what a clone is among, whatever the tails do."""
+    first, second = np.triu_indices(min(len(values), _PAIRED_TAGS), 1)
+    gaps = np.abs(values[first] - values[second])[model[first] == model[second]]
+    # Half of the gaps in a normal population are under 0.954 sigma.
+    return float(np.median(gaps) / 0.954) ** 2 if len(gaps) else 0.0
 
 
 @dataclass(frozen=True)
@@ -123,27 +155,44 @@ class Population:
 
     centre: np.ndarray
     between: np.ndarray  # covariance of the chips' own offsets
+    telling: np.ndarray  # the part of it that can be relied on to tell a clone
     visit: Scatter
-    freedom: int  # of `between`
+    freedom: np.ndarray  # of `between`, for each trait
+
+    @property
+    def tags(self) -> int:
+        return int(self.freedom.max()) + 1
+
+    @property
+    def known(self) -> np.ndarray:
+        return (self.freedom >= FEWEST_TAGS - 1) & (self.visit.freedom >= FEWEST_REVISITS)
 
     @classmethod
     def fit(cls, visits: Visits, visit: Scatter, model: np.ndarray, which: int) -> "Population":
         """`model` numbers each tag's model. All share one spread; the centre is that of `which`."""
         means, errors = visit.pool(visits)
         chips = Scatter.fit(means, errors, model)
-        chips, visit = chips.sharing(visit), visit.sharing(chips)
-        error = np.median(errors, axis=0)
+        error = np.nan_to_num(typical(errors), posinf=1)
         total = chips.variance + error
         scale = np.sqrt(np.outer(total, total))
-        between = _at_least(chips.correlation - visit.covariance(error) / scale, 1e-6) * scale
-        return cls(
-            pooled(means, chips.variance + errors, model)[0][which], between, visit, chips.freedom
-        )
+        # As it was seen: to draw it towards none would credit clones with more ways to differ.
+        correlation = _sample_correlation(chips.residuals)
+        between = _at_least(correlation - visit.covariance(error) / scale, 1e-6) * scale
 
-    def as_if_mixed(self, error: np.ndarray) -> "Population":
+        by_chance = fdtrc(np.maximum(chips.freedom, 1), np.maximum(visit.freedom, 1), total / error)
+        near = np.zeros(len(TRAITS))
+        for trait in np.flatnonzero(by_chance < _IDLE_TRAIT):
+            rows = np.isfinite(errors[:, trait])
+            near[trait] = _neighbourly_variance(means[rows, trait], model[rows]) - error[trait]
+        kept = np.sqrt(np.clip(near / between.diagonal(), 0, 1))
+        centre = pooled(means, chips.variance + errors, model)[0][which]
+        return cls(centre, between, between * np.outer(kept, kept), visit, chips.freedom)
+
+    def as_if_mixed(self, visit_variance: np.ndarray) -> "Population":
         """With chips no further apart, against their visits, than the measured real ones are."""
-        shrink = np.sqrt(np.minimum(error / REAL_VISIT_RATIO**2 / self.between.diagonal(), 1))
-        return replace(self, between=self.between * np.outer(shrink, shrink))
+        widest = visit_variance / REAL_VISIT_RATIO**2
+        shrink = np.sqrt(np.minimum(widest / (self.telling.diagonal() + _TINY), 1))
+        return replace(self, telling=self.telling * np.outer(shrink, shrink))
 
 
 def tell_models_apart(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -151,11 +200,14 @@ def tell_models_apart(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
     spread of a mixed store would overstate."""
     from scipy.cluster.hierarchy import fcluster, ward
 
-    count = len(means)
+    count, measured = len(means), np.isfinite(errors)
     best, best_score = np.zeros(count, int), -np.inf
-    scale = means.std(axis=0) + 1e-9
-    overall = 0.0
-    floor = np.median(errors, axis=0)
+    # The few tags that lack a trait stand at its middle; more would make a cluster of their own.
+    wanted = measured.mean(axis=0) > 0.9
+    if not wanted.any():
+        return best
+    means = np.where(measured, means, typical(np.where(measured, means, np.inf)))[:, wanted]
+    scale, floor, overall = means.std(axis=0) + 1e-9, typical(errors)[wanted], 0.0
     # The right scale is the spread inside a model, which each pass knows better than the last.
     for _ in range(3):
         tree = ward(means / scale)
@@ -172,6 +224,7 @@ def tell_models_apart(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
                 - (len(sizes) - 1) / 2 * overall
                 + sizes @ np.log(sizes / count)
             )
+            # Schwarz's penalty has 0.5; a little more allows for the clusters being searched for.
             score = likelihood - 0.6 * len(sizes) * means.shape[1] * np.log(count)
             if score > best_score:
                 best, best_score, next_scale = labels, score, np.sqrt(variance)

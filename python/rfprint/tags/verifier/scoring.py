@@ -1,118 +1,140 @@
-"""Whether a placement is the enrolled chip or another of its model, at a chosen false-accept
-rate."""
+"""How a placement differs from an enrolment, and how rare that is for the chip and for a clone."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, fdtrc
+from scipy.special import fdtrc, ndtr
 
-from rfprint.tags.evidence import TRAITS, Placement
-from rfprint.tags.verifier.population import Population, Scatter, Visits
+from rfprint.tags.measurements import LEAST_VISIT
+from rfprint.tags.placement import Placement
+from rfprint.tags.verifier.population import FEWEST_REVISITS, Scatter, Visits
 
-_DRAWS = np.random.default_rng(0).standard_normal((2, 1500, len(TRAITS)))
-# One real tag's clock moved 750 ppm in two days. Placements enrolled in one sitting do not show
-# that, so no tag is called counterfeit for less.
-_LEAST_VISIT_VARIANCE = np.array([750**2 / 2 if name == "clock_ppm" else 0 for name in TRAITS])
-# Chips crowd the centre somewhat more than a normal distribution says.
-_SHAPE_MARGIN = 0.48
+_MOST_FREEDOM = 30  # few degrees of freedom make heavy tails, which real visits will have
 
 
-class Comparison:
-    """Compares an enrolment with a later placement, given the variance of each."""
+@dataclass(frozen=True)
+class Difference:
+    """A placement less an enrolment. Arrays are zero outside `known`."""
 
-    def __init__(self, population: Population, enrolled: np.ndarray, placed: np.ndarray) -> None:
-        between, visit = population.between, population.visit
-        self._centre = population.centre
-        enrolments, clones = (
-            between + visit.covariance(enrolled),
-            between + visit.covariance(placed),
+    value: np.ndarray
+    known: np.ndarray  # the traits that both have
+    visit: Scatter
+    visits: float  # how many visits' worth of scatter it holds
+    steady: np.ndarray  # the variance that it would have, were the placement measured exactly
+    error: np.ndarray  # of the placement's measurement
+    doubt: np.ndarray  # of its correction
+
+    @classmethod
+    def of(cls, visit: Scatter, own: Sequence[Placement], placement: Placement) -> "Difference":
+        mean, variance = (part[0] for part in visit.pool(Visits.of([own])))
+        return cls.between(visit, mean, variance, 1 + 1 / len(own), placement)
+
+    @classmethod
+    def between(
+        cls,
+        visit: Scatter,
+        mean: np.ndarray,
+        variance: np.ndarray,
+        visits: float,
+        placement: Placement,
+    ) -> "Difference":
+        known = np.isfinite(variance + placement.variance) & (visit.freedom >= FEWEST_REVISITS)
+        value, steady, error, doubt = np.where(
+            known,
+            [placement.mean - mean, variance + visit.variance, placement.variance, placement.doubt],
+            0,
         )
-        self._gain = np.linalg.solve(enrolments, between)
-        self._roots = [
-            np.linalg.cholesky(c) for c in (enrolments, clones - between @ self._gain, clones)
-        ]
-        self._whiten_same, self._whiten_other = (np.linalg.inv(root).T for root in self._roots[1:])
-        self._volume = np.log(self._roots[2].diagonal() / self._roots[1].diagonal()).sum()
+        return cls(value, known, visit, visits, steady, error, doubt)
 
-    def score(self, enrolled: np.ndarray, placed: np.ndarray) -> np.ndarray:
-        """The log-likelihood ratio of "the same chip" over "another of its model"."""
-        return self._score((enrolled - self._centre) @ self._gain, placed - self._centre)
+    @property
+    def freedom(self) -> float:
+        return self.visit.freedom[self.known].min(initial=_MOST_FREEDOM)
 
-    def _score(self, expected: np.ndarray, placed: np.ndarray) -> np.ndarray:
-        same, other = (placed - expected) @ self._whiten_same, placed @ self._whiten_other
-        return self._volume + ((other**2).sum(axis=-1) - (same**2).sum(axis=-1)) / 2
+    def covariance(self, least_visit: np.ndarray | float = 0.0) -> np.ndarray:
+        """For the same chip, whose visits are taken to vary by at least `least_visit`."""
+        unseen = np.maximum(least_visit - self.visit.variance, 0) * self.visits
+        learned = self.visit.covariance(self.steady + self.error + self.doubt)
+        return learned + np.diag(unseen * self.known)
 
-    @cached_property
-    def _simulated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        enrolments, same, other = self._roots
-        expected = _DRAWS[0] @ enrolments.T @ self._gain
-        genuine = self._score(expected, expected + _DRAWS[1] @ same.T)
-        # Genuine draws fill in the clones' far tail; the likelihood ratio is their weight there.
-        scores = np.sort(np.r_[genuine, self._score(expected, _DRAWS[1] @ other.T)])
-        return genuine, scores, np.cumsum(expit(-scores)[::-1])[::-1] / len(genuine)
+    def sigmas(self, covariance: np.ndarray | None = None) -> np.ndarray:
+        covariance = self.covariance(LEAST_VISIT) if covariance is None else covariance
+        return self.value / np.sqrt(covariance.diagonal() + ~self.known)
 
-    def clone_probability(self, score: np.ndarray) -> np.ndarray:
-        """The share of this model's other chips that would score at least as high."""
-        return np.minimum(np.interp(score, *self._simulated[1:]), 1)
-
-    def pass_rate(self, level: float) -> float:
-        """The share of genuine tags that would pass at this clone probability."""
-        return float(np.mean(self.clone_probability(self._simulated[0]) <= level))
+    def tail(self, covariance: np.ndarray | None = None) -> float:
+        """How often the same chip differs this much, in all the traits together."""
+        covariance = self.covariance(LEAST_VISIT) if covariance is None else covariance
+        rows = self.known
+        return tail_probability(self.value[rows], covariance[np.ix_(rows, rows)], self.freedom)
 
 
-def tail_probability(difference: np.ndarray, covariance: np.ndarray, freedom: int) -> float:
+def tail_probability(difference: np.ndarray, covariance: np.ndarray, freedom: float) -> float:
     """Of a difference this large, where the covariance was itself estimated."""
-    count = len(difference)
+    if not (count := len(difference)):
+        return 1.0
     return float(
         fdtrc(count, freedom, difference @ np.linalg.solve(covariance, difference) / count)
     )
 
 
-def same_chip(
-    visit: Scatter, own: Visits, placement: Placement
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """How often one chip differs from its own enrolment as much as this placement does; then the
-    difference, and its variance."""
-    mean, variance = (part[0] for part in visit.pool(own))
-    difference, variance = placement.mean - mean, variance + visit.variance + placement.variance
-    unseen = np.maximum(_LEAST_VISIT_VARIANCE - visit.variance, 0) * (1 + 1 / len(own.tag))
-    # Few degrees of freedom make heavy tails, which real visits will have.
-    covariance, freedom = visit.covariance(variance) + np.diag(unseen), min(visit.freedom, 30)
-    return tail_probability(difference, covariance, freedom), difference, variance
+def share_within(weights: np.ndarray, limit: float) -> float:
+    """The chance that a weighted sum of squared normal numbers is at most `limit`, by the
+    saddlepoint approximation. It errs upwards, by at most a sixth, however far out the tail."""
+    if not len(weights):
+        return 1.0
+    limit = max(limit, 1e-30 * weights.max())
+    # Newton's method on the reciprocal of the tilted mean, which is nearly a straight line.
+    tilt = (1 / weights.max() - 1 / limit) / 2
+    for _ in range(30):
+        tilted = weights / (1 - 2 * tilt * weights)
+        mean, variance = tilted.sum(), 2 * tilted @ tilted
+        if abs(mean - limit) < 1e-9 * limit:
+            break
+        tilt -= (mean / limit - 1) * mean / variance
+    root = np.sign(tilt) * np.sqrt(max(2 * tilt * limit - np.log(tilted / weights).sum(), 0))
+    if abs(root) < 1e-3:  # at the mean the formula is 0 / 0; this is its limit
+        return float(ndtr(8 * (weights**3).sum() / variance**1.5 / 6))
+    return float(ndtr(root + np.log(tilt * np.sqrt(variance) / root) / root))
 
 
-def honoured_level(population: Population, visits: Visits, false_accept: float) -> float:
-    """The clone probability to demand so that `false_accept` holds although the population is only
-    an estimate. Stores like this one are simulated and fitted, and met with fresh clones."""
-    rng = np.random.default_rng(0)
-    rows = visits.tag <= min(population.freedom, 150)
-    tag, errors = visits.tag[rows], visits.variance[rows]
-    if len(tag) - tag.max() < 3:  # the revisits were other tags'
-        tag, errors = np.repeat(tag, 2), np.repeat(errors, 2, axis=0)
-    tags, visit, traits = int(tag.max()) + 1, population.visit, len(TRAITS)
-    chip_root, visit_root = (
-        np.linalg.cholesky(population.between).T,
-        np.linalg.cholesky(visit.correlation).T,
-    )
-    typical = np.median(errors, axis=0)
-    probe = max(false_accept, 0.01)  # rarer events would need too many clones
+class Comparison:
+    """Weighs a difference as "the same" against "another", which adds `apart` to its covariance.
 
-    def placed(chips: np.ndarray, error: np.ndarray) -> np.ndarray:
-        return chips + rng.standard_normal(chips.shape) @ visit_root * np.sqrt(
-            visit.variance + error
+    Only the difference counts, and not where in its model the tag lies. So the region that passes
+    is an ellipsoid about the enrolment, and by Anderson's inequality no shift of all the tags
+    together, as by a warmer room, can bring more clones into it."""
+
+    def __init__(self, same: np.ndarray, least_same: np.ndarray, apart: np.ndarray) -> None:
+        """A clone is not credited with errors that are only estimates, hence `least_same`."""
+        self.used = (apart.diagonal() > 0) & (same.diagonal() > 0)
+        cells = np.ix_(self.used, self.used)
+        scale = 1 / np.sqrt(np.outer(same.diagonal(), same.diagonal())[cells])
+        same, least_same, apart = (part[cells] * scale for part in (same, least_same, apart))
+        metric = np.linalg.inv(same) - np.linalg.inv(same + apart)
+        self._metric = metric * scale
+        self._volume = (np.linalg.slogdet(same + apart)[1] - np.linalg.slogdet(same)[1]) / 2
+        self._same, self._other = (
+            np.maximum(np.linalg.eigvals(metric @ spread).real, 1e-12)
+            for spread in (same, least_same + apart)
         )
 
-    levels = []
-    for _ in range(24):
-        store = Visits(
-            placed((rng.standard_normal((tags, traits)) @ chip_root)[tag], errors), errors, tag
-        )
-        refit = Scatter.fit(store.mean, errors, tag)
-        means, variances = refit.pool(store)
-        fitted = Population.fit(store, refit, np.zeros(tags, int), 0)
-        comparison = Comparison(fitted, np.median(variances, axis=0), refit.variance + typical)
-        clones = placed(rng.standard_normal((4000, traits)) @ chip_root, typical)
-        scores = comparison.score(means[np.arange(len(clones)) % tags], clones)
-        levels.append(comparison.clone_probability(np.quantile(scores, 1 - probe)))
-    level = min(float(np.quantile(levels, 0.25)), probe) * _SHAPE_MARGIN
-    return level ** (np.log(false_accept) / np.log(probe))
+    @classmethod
+    def of_chips(cls, difference: Difference, telling: np.ndarray) -> "Comparison":
+        least = difference.visit.covariance(difference.steady)
+        return cls(difference.covariance(), least, 2 * telling)
+
+    def distance(self, difference: np.ndarray) -> np.ndarray:
+        used = difference[..., self.used]
+        return (used @ self._metric * used).sum(axis=-1)
+
+    def score(self, difference: np.ndarray) -> float:
+        """The log-likelihood ratio of "the same" over "another"."""
+        return float(self._volume - self.distance(difference) / 2)
+
+    def chance(self, distance: float) -> float:
+        """The share of the others that come at least this near."""
+        return share_within(self._other, float(distance))
+
+    def usual_chance(self) -> float:
+        """What the same chip reaches about four times in five: a sigma above its mean distance."""
+        return self.chance(self._same.sum() + np.sqrt(2 * self._same @ self._same))

@@ -1,0 +1,92 @@
+import argparse
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from rfprint.cli import live, options
+from rfprint.cli.enroll import add_placements
+from rfprint.cli.output import ProgressBar, Record, Table, say
+from rfprint.errors import InputError
+from rfprint.recording import RAW_FORMATS
+from rfprint.tags.recorded import calibrate_recordings
+from rfprint.tags.store import Store
+from rfprint.tags.verifier.calibration import ADVISED_CALIBRATING_TAGS, FEWEST_CALIBRATING_TAGS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store")
+    add_placements(parser, "*")
+    parser.add_argument(
+        "--tags",
+        type=options.ranged(int, FEWEST_CALIBRATING_TAGS, 1000),
+        default=ADVISED_CALIBRATING_TAGS,
+        help="to read with a radio (default %(default)s)",
+    )
+    parser.add_argument("--format", type=str.lower, choices=RAW_FORMATS, help="of a raw file")
+    parser.add_argument("--channel", type=int, default=0, help="of a recording with several")
+    options.add_json(parser)
+    live.add_radio_options(parser, required=False)
+    live.add_positioner_options(parser)
+    # A radio has a usual rate, but a file that does not say its own must be told.
+    parser.set_defaults(radio_rate=parser.get_default("rate"))
+    parser.set_defaults(rate=None)
+
+
+def _from_recordings(arguments: argparse.Namespace) -> list[Record]:
+    recordings = list(map(options.opener(arguments), options.recordings(arguments)))
+    with (
+        Store(arguments.store) as store,
+        ProgressBar("Calibrating", sum(map(len, recordings))) as progress,
+    ):
+        return calibrate_recordings(store, recordings, arguments.station, progress)
+
+
+def _simulated(station: Any, bench: Any, tags: int) -> Iterator[Record]:
+    for number in range(3 * tags):  # some may not be read, or not be enrolled
+        bench.present(bench.stock(number))
+        yield station.inspect()
+
+
+def _live(arguments: argparse.Namespace) -> Iterator[Record]:
+    from rfprint.station.flowgraph import Station
+
+    Store(arguments.store).close()
+    arguments.rate = arguments.rate or arguments.radio_rate
+    with ExitStack() as cleanup:
+        setup = live.set_up(arguments, cleanup)
+        risk = {"travel_m": live.travel_m(arguments, setup), "automatic": not arguments.sim}
+        verifier = {
+            "store": arguments.store,
+            "station": arguments.station,
+            "calibrate": arguments.tags,
+        }
+        with Station(
+            setup.radio,
+            setup.reader,
+            risk,
+            verifier,
+            setup.positioner,
+            arguments.move_timeout,
+            listen_hz=setup.listen_hz,
+        ) as station:
+            say(f"Present {arguments.tags} enrolled tags that you know to be genuine, in turn.")
+            results: Iterator[Record] = iter(station.results.get, None)
+            if arguments.sim:
+                results = _simulated(station, setup.bench, arguments.tags)
+            for record in results:
+                yield record
+                if "calibrations" in record:
+                    yield from record["calibrations"]
+                    return
+    raise InputError("not calibrated: too few of the simulated tags are enrolled in this store")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    has_radio = arguments.sim or arguments.usrp is not None or arguments.soapy is not None
+    if has_radio == bool(arguments.recordings):
+        raise InputError("give either recordings of enrolled tags, or a radio such as --usrp")
+    table, all_well = Table(arguments.json, epc=24, tags=4, status=0), True
+    for record in _live(arguments) if has_radio else _from_recordings(arguments):
+        all_well &= record.get("calibrated", True)
+        table.add_all([{key: record[key] for key in record if key != "calibrations"}])
+    return 0 if all_well else 1

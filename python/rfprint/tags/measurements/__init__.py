@@ -1,0 +1,36 @@
+"""What is measured of a tag. Arrays of traits are in the order of `TRAITS`; whatever is stored
+goes by name."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rfprint.tags.measurements.edges import EDGES
+from rfprint.tags.measurements.timing import TIMING
+
+MEASUREMENTS = (TIMING, EDGES)
+DECLARED = tuple(trait for measurement in MEASUREMENTS for trait in measurement.traits)
+TRAITS = tuple(trait.name for trait in DECLARED)
+VERSIONS = {measurement.name: measurement.version for measurement in MEASUREMENTS}
+CLOCK, DELAY = TRAITS.index("clock_ppm"), TRAITS.index("delay_us")
+
+
+def by_trait(values: Mapping[str, float], default: float = 0.0) -> np.ndarray:
+    return np.array([values.get(name, default) for name in TRAITS], float)
+
+
+def by_name(values: np.ndarray) -> dict[str, float]:
+    """Leaves out zeros."""
+    return {name: value for name, value in zip(TRAITS, values.tolist()) if value}
+
+
+def among(*names: str) -> np.ndarray:
+    return np.isin(TRAITS, names)
+
+
+LEAST_VISIT, MOST_VISIT, BETWEEN_MODELS = (
+    np.array([getattr(trait, spread) for trait in DECLARED], float) ** 2
+    for spread in ("least_visit", "most_visit", "between_models")
+)
+SHAPE = among("rise_sharpness", "fall_sharpness", "rise_overshoot", "fall_overshoot")
+WANDER = among("drift_ppm", "jitter")  # both grow with the length of the reply

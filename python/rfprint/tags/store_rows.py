@@ -1,0 +1,89 @@
+"""Placements and corrections as the store's JSON, with every trait by name."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from rfprint.tags.correction import Correction
+from rfprint.tags.measurements import MEASUREMENTS, TRAITS, VERSIONS, by_name, by_trait
+from rfprint.tags.measurements.station import StationState
+from rfprint.tags.placement import Placement
+
+Json = dict[str, Any]
+
+
+def _state(record: Json) -> StationState:
+    pairs = {key: tuple(value) for key, value in record.items() if isinstance(value, list)}
+    return StationState(**(record | pairs))
+
+
+def _named(step: np.ndarray | None) -> Json | None:
+    return None if step is None else by_name(step)
+
+
+def _step(record: Json) -> np.ndarray | None:
+    return by_trait(record["step"]) if record["step"] else None
+
+
+def placement_record(placement: Placement) -> Json:
+    pairs = dict(zip(TRAITS, zip(placement.mean.tolist(), placement.variance.tolist())))
+    measurements = {
+        measurement.name: {"version": measurement.version}
+        | {
+            trait.name: pairs[trait.name]
+            for trait in measurement.traits
+            if np.isfinite(pairs[trait.name]).all()
+        }
+        for measurement in MEASUREMENTS
+    }
+    return {
+        "measurements": measurements,
+        "reply_bits": placement.reply_bits,
+        "station": asdict(placement.station),
+        "step": _named(placement.step),
+        "spot": placement.spot,
+    }
+
+
+def placement_from(record: Json, reads: int, snr_db: float) -> Placement:
+    """Traits that another version measured are left out."""
+    pairs: Json = {}
+    for measurement in MEASUREMENTS:
+        stored = record["measurements"].get(measurement.name, {})
+        pairs |= stored if stored.get("version") == measurement.version else {}
+    mean, variance = np.array([pairs.get(name, (0, np.inf)) for name in TRAITS], float).T
+    spot = tuple(record["spot"]) if record["spot"] else None
+    station = _state(record["station"])
+    return Placement(
+        mean, variance, reads, snr_db, record["reply_bits"], station, _step(record), spot
+    )
+
+
+def correction_record(correction: Correction) -> Json:
+    known = np.isfinite(correction.doubt)
+    change = correction.gain - np.eye(len(TRAITS))
+    return {
+        "versions": VERSIONS,
+        "offset": by_name(correction.offset),
+        "doubt": dict(zip(np.array(TRAITS)[known].tolist(), correction.doubt[known].tolist())),
+        "gain": {name: by_name(row) for name, row, own in zip(TRAITS, correction.gain, change)
+                 if own.any()},
+        "stations": correction.stations and [asdict(state) for state in correction.stations],
+        "step": _named(correction.step),
+    }  # fmt: skip
+
+
+def correction_from(record: Json) -> Correction:
+    gain = np.array([by_trait(record["gain"].get(name, {name: 1})) for name in TRAITS])
+    states, doubt = record["stations"], dict(record["doubt"])
+    for measurement in MEASUREMENTS:
+        if record["versions"].get(measurement.name) != measurement.version:
+            doubt |= {trait.name: np.inf for trait in measurement.traits}
+    return Correction(
+        by_trait(record["offset"]),
+        by_trait(doubt, np.inf),
+        gain,
+        (_state(states[0]), _state(states[1])) if states else None,
+        _step(record),
+    )
