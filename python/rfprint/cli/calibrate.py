@@ -7,7 +7,6 @@ from rfprint.cli import live, options
 from rfprint.cli.enroll import add_placements
 from rfprint.cli.output import ProgressBar, Record, Table, say
 from rfprint.errors import InputError
-from rfprint.recording import RAW_FORMATS
 from rfprint.tags.recorded import calibrate_recordings
 from rfprint.tags.store import Store
 from rfprint.tags.verifier.calibration import ADVISED_CALIBRATING_TAGS, FEWEST_CALIBRATING_TAGS
@@ -22,14 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=ADVISED_CALIBRATING_TAGS,
         help="to read with a radio (default %(default)s)",
     )
-    parser.add_argument("--format", type=str.lower, choices=RAW_FORMATS, help="of a raw file")
-    parser.add_argument("--channel", type=int, default=0, help="of a recording with several")
     options.add_json(parser)
     live.add_radio_options(parser, required=False)
     live.add_positioner_options(parser)
-    # A radio has a usual rate, but a file that does not say its own must be told.
+    # One --rate serves both. A radio has a usual one, but a file must not be given that unasked.
     parser.set_defaults(radio_rate=parser.get_default("rate"))
-    parser.set_defaults(rate=None)
+    parser.conflict_handler = "resolve"
+    options.add_sample_options(parser)
 
 
 def _from_recordings(arguments: argparse.Namespace) -> list[Record]:
