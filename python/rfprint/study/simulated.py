@@ -14,7 +14,7 @@ from rfprint.workers import Workers
 EPC = "300833B2DDD9014000000000"
 DISTANCES_M = grid(Bench.travel_m)
 STATION_S = 0.66  # the station's 96 reads
-ONE_READ_S = 0.0105
+ONE_READ_S = 0.0135  # with the start of the reader
 REPEATED_TAGS = 3  # of each type, placed again and again for CrossVal II
 PLACEMENTS = 3
 
@@ -50,7 +50,7 @@ def _search(bench: Bench) -> None:
 
     def measure(index: int) -> float:
         bench.move_to(snr_map.distances_m[index])
-        placements = [sighting.placement() for sighting in observe(bench, 0.024).sightings()]
+        placements = [sighting.placement() for sighting in observe(bench, 0.027).sightings()]
         return placements[0].snr_db if placements and placements[0] else UNREAD_DB
 
     snr_map.search(measure, policy.threshold_db, policy.most_moves)

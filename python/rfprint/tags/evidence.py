@@ -192,4 +192,4 @@ class Evidence:
         """Whether a tag that was never read on its own keeps answering with this one."""
         collisions = self.failures["collision"] if len(self._by_epc) == 1 else 0
         most = _CROWDED_SHARE * sighting.seen
-        return sighting.contested > most or collisions > max(2, most)
+        return sighting.contested > max(1, most) or collisions > max(2, most)
