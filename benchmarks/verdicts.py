@@ -53,16 +53,16 @@ def run(folder: Path) -> None:
             f"{cpu_s(lambda: verifier.prepare(found[0]['epc'], link)):.2f} s"
         )
         for start in range(100):
-            evidence, began = Evidence(found[start : start + 95]), time.perf_counter()
+            evidence, began = Evidence(found[start : start + 95]), time.process_time()
             evidence.add(found[start + 95])
             verdicts = verifier.judge(evidence)
-            judged = time.perf_counter()
+            judged = time.process_time()
             store.log(verdicts)
-            waits.append([judged - began, time.perf_counter() - began])
+            waits.append([judged - began, time.process_time() - began])
         for name, column in zip(
             ("verdict", "verdict and its audit entry"), 1e3 * np.transpose(waits)
         ):
             print(
-                f"last read to {name}, {TAGS:,} tags: median "
+                f"CPU time from the last read to {name}, {TAGS:,} tags: median "
                 f"{np.median(column):.1f} ms, p99 {np.quantile(column, 0.99):.1f} ms"
             )
