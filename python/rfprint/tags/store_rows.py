@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 def _state(record: Json) -> StationState:
-    pairs = {key: tuple(value) for key, value in record.items() if isinstance(value, list)}
+    pairs: Json = {key: tuple(value) for key, value in record.items() if isinstance(value, list)}
     return StationState(**(record | pairs))
 
 
