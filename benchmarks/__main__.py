@@ -27,6 +27,7 @@ PARTS = (
     "drivers",
     "round_trip",
     "wrong_numbers",
+    "silicon",
 )
 
 parser = argparse.ArgumentParser(prog="./run benchmark")

@@ -78,6 +78,9 @@ outputs:
 - domain: message
   id: status
   optional: true
+- domain: message
+  id: request
+  optional: true
 asserts:
 - ${ travel_m is None or 0 <= travel_m[0] <= travel_m[1] }
 - ${ most_moves >= 0 }

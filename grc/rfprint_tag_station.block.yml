@@ -80,7 +80,7 @@ parameters:
 - id: tid_words
   label: TID Words
   dtype: int
-  default: '0'
+  default: '6'
   hide: ${ 'all' if radio == 'input' else 'part' }
 - id: store
   label: Store

@@ -22,6 +22,9 @@ class Rig:
     def report_reading(self, *_):
         pass
 
+    def want_probing(self, wanted):
+        self.probing = wanted
+
     def release(self, read):
         self.released.append(read)
 

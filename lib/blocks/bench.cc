@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 /// Longer than a busy host keeps a thread waiting, and short enough for stopping to feel prompt.
 constexpr auto stall = 200ms;
 constexpr double underflow_s = 100e-6;
+/// A reader that is measuring a long loop keeps running dry, and each time must not cost a `stall`.
+constexpr auto brief_stall = 2ms;
+constexpr double dry_spell_s = 3e-3;
 
 /// The number under `key` in one of UHD's command dicts, or 0.
 double command_value(const pmt::pmt_t& command, const char* key)
@@ -112,8 +115,11 @@ SimulatedRadio::Reception SimulatedRadio::receive(std::span<Sample> samples)
     if (d_real_time)
         std::this_thread::sleep_until(d_next_due);
     std::unique_lock lock(d_mutex);
-    if (!d_sent.wait_for(lock, stall, [&] { return d_queue.size() > d_transport; }))
+    if (!d_sent.wait_for(lock, d_clock < d_dry_until ? brief_stall : stall,
+                         [&] { return d_queue.size() > d_transport; })) {
         d_queue.resize(d_transport + std::ceil(underflow_s * sample_rate()));
+        d_dry_until = d_clock + dry_spell_s * sample_rate();
+    }
     if (d_to_lose > 0) {
         // The transmitter is paced by what is received, so it runs dry meanwhile.
         d_queue.resize(d_queue.size() + d_to_lose);

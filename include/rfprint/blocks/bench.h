@@ -43,7 +43,7 @@ private:
     std::mutex d_mutex;
     std::condition_variable d_sent;
     std::vector<Sample> d_queue;
-    int64_t d_clock = 0;
+    int64_t d_clock = 0, d_dry_until = 0;
     size_t d_to_lose = 0;
     double d_frequency_hz = 0;
     std::chrono::steady_clock::time_point d_next_due;

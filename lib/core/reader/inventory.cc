@@ -73,7 +73,7 @@ void Inventory::begin(const Moment& moment)
     // A slot that the end of the dwell would cut is not opened.
     const int words = d_settings.tid_words + (d_settings.bank.empty() ? 0 : d_settings.words);
     const bool tid_is_fresh =
-        d_last && d_q == 0 && moment.now_s - d_tid_read_s < d_settings.tid_period_s;
+        !d_probing && d_last && d_q == 0 && moment.now_s - d_tid_read_s < d_settings.tid_period_s;
     const bool wants_memory = (d_settings.tid_words && !tid_is_fresh) || !d_settings.bank.empty();
     const double slot_s = 100 * d_settings.tari_s +
                           d_signalling.link.reply_s(typical_slot_bits + 16 * words) + moment.loop_s;
@@ -148,10 +148,13 @@ void Inventory::read_memory(uint32_t handle)
 
 void Inventory::report()
 {
-    const std::optional<TagRead> read = std::exchange(d_read, std::nullopt);
+    std::optional<TagRead> read = std::exchange(d_read, std::nullopt);
     if (!read)
         return;
     d_last = read->tid.empty() ? std::nullopt : read;
+    // A verdict must not rest on a TID that was only carried over.
+    if (d_settings.probe && read->time_s != d_tid_read_s)
+        read->tid.clear();
     d_log.read(*read);
 }
 

@@ -29,6 +29,8 @@ public:
     bool is_at_rest() const { return d_pass_over && is_idle(); }
     /// After those, which leave every tag at A in session 0.
     void resume();
+    /// While tags are probed, each read has its TID read anew.
+    void set_probing(bool probing) { d_probing = probing; }
 
 private:
     void begin(const Moment& moment) override;
@@ -48,7 +50,8 @@ private:
     unsigned d_rounds = 0;
     std::optional<TagRead> d_last; ///< with its TID, while it is the only tag and keeps answering
     double d_tid_read_s = 0;
-    bool d_pass_over = false, d_target = false, d_tags_left = false, d_round_fruitful = false;
+    bool d_probing = false, d_pass_over = false, d_target = false, d_tags_left = false,
+         d_round_fruitful = false;
 };
 
 } // namespace rfprint

@@ -66,10 +66,10 @@ Steps MaskInventory::next(const Moment& moment)
     return take_if_it_fits(d_queue, moment, d_settings.dwell_s);
 }
 
-bool MaskInventory::is_at_rest() const
+bool MaskInventory::is_searching() const
 {
-    return d_queue.empty() &&
-           std::ranges::none_of(d_groups, [](const Group& group) { return group->awake; });
+    return std::ranges::any_of(d_groups,
+                               [](const Group& group) { return group->awake && !group->done; });
 }
 
 void MaskInventory::restart()
@@ -107,7 +107,7 @@ void MaskInventory::plan()
             if (group->awake && !group->busy && advance(group))
                 return;
 
-    const bool searching = !is_at_rest();
+    const bool searching = is_searching();
     if (searching && !visits_due && !d_known.empty())
         return; // the answers that are on their way will bring more to ask
     d_visited_s = d_now_s;
@@ -119,14 +119,15 @@ void MaskInventory::plan()
                        : std::clamp(reads_per_round / present, 2, reads_per_round / 2));
     if (!searching &&
         std::ranges::none_of(d_groups, [](const Group& group) { return group->answers.empty(); }))
-        start_searches();
+        // At the start a tag is likely there, and asking at once saves a round trip.
+        start_searches(!std::exchange(d_has_searched, true));
     for (const Group& group : d_groups)
         if (!group->awake && !group->busy)
             call(group);
 }
 
 /// One group for the tags with unknown EPCs, and one for each known EPC with an unknown TID.
-void MaskInventory::start_searches()
+void MaskInventory::start_searches(bool at_once)
 {
     if (d_known.size() >= most_tags)
         return;
@@ -151,8 +152,7 @@ void MaskInventory::start_searches()
             start(std::move(selects));
     }
     start(std::move(strangers));
-    // At the start a tag is likely there, and asking at once saves a round trip.
-    d_groups.back()->awake = !std::exchange(d_has_searched, true);
+    d_groups.back()->awake = at_once;
 }
 
 /// Queues the group's next step, if it has one.
@@ -292,6 +292,9 @@ void MaskInventory::confirm(const Group& group, const TagMemory& memory)
             d_log.found(read_from(memory, {.reply = {.time_s = d_now_s}}));
         }
         d_visited_s = -visit_period_s;
+        // Among several tags one may have been drowned out, so the search is not over yet.
+        if (d_known.size() > 1 && !is_searching())
+            start_searches(true);
     };
     const auto expect = [&](const Select& select, Outcome wanted) {
         ++tally->waiting;

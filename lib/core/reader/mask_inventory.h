@@ -23,7 +23,7 @@ public:
     Steps next(const Moment& moment) override;
     void restart() override;
     /// Whether other Selects may come now.
-    bool is_at_rest() const;
+    bool is_at_rest() const { return d_queue.empty() && !is_searching(); }
 
 private:
     struct KnownTag {
@@ -35,7 +35,8 @@ private:
     using Verdicts = std::function<void(std::span<const Answer>)>;
 
     void plan();
-    void start_searches();
+    bool is_searching() const;
+    void start_searches(bool at_once);
     bool advance(const Group& group);
     const Signalling& link_for(const SearchGroup& group) const
     {

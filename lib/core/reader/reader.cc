@@ -107,6 +107,7 @@ private:
 
     Steps read_or_probe(const Moment& moment)
     {
+        d_inventory->set_probing(d_settings.probe);
         const bool by_masks = d_current == &*d_masks;
         if (d_settings.probe && !d_probing->is_busy() &&
             (by_masks ? d_masks->is_at_rest() : d_inventory->is_at_rest())) {

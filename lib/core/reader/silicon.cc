@@ -72,19 +72,24 @@ std::vector<Steps> silicon_round(const ReaderSettings& settings, Shuffler& rando
     for (const Signalling& link : single_links)
         links.insert(links.end(), repeats, link);
     std::erase_if(links, [&](const Signalling& link) { return !link.suits(settings.sample_rate); });
-    std::ranges::shuffle(links, random);
-    std::vector<BitQuestion> ends(std::begin(bank_ends), std::end(bank_ends));
-    std::ranges::shuffle(ends, random);
 
+    // Each part has its own share of everything, so any four in a row make a whole round.
+    const auto share = [&](const auto& all, size_t part) {
+        std::vector<std::ranges::range_value_t<decltype(all)>> some;
+        for (size_t k = part; k < std::size(all); k += parts_per_round)
+            some.push_back(all[k]);
+        std::ranges::shuffle(some, random);
+        return some;
+    };
     const Signalling brisk = brisk_signalling(settings);
     std::vector<Steps> parts(parts_per_round, Steps{reset_step(brisk)});
-    for (size_t k = 0; k < links.size(); ++k)
-        parts[k % parts_per_round].push_back(query_step(links[k], Query::selected, false));
-    for (size_t k = 0; k < ends.size(); ++k)
-        std::ranges::move(existence_steps(ends[k], brisk),
-                          std::back_inserter(parts[k % parts_per_round]));
-    for (Steps& part : parts)
-        part.push_back(reset_step(brisk));
+    for (size_t part = 0; part < parts_per_round; ++part) {
+        for (const Signalling& link : share(links, part))
+            parts[part].push_back(query_step(link, Query::selected, false));
+        for (const BitQuestion& end : share(bank_ends, part))
+            std::ranges::move(existence_steps(end, brisk), std::back_inserter(parts[part]));
+        parts[part].push_back(reset_step(brisk));
+    }
     return parts;
 }
 

@@ -1,6 +1,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import pmt
@@ -20,7 +21,7 @@ class risk_control(MessageBlock):
     message on `start` or, with `automatic`, when a new tag is read.
 
     Without `travel_m` nothing is moved. A `store` supplies the threshold and the map that were
-    learned for `power_db`."""
+    learned for `power_db`. `request` pauses the reader's silicon probe once that is whole."""
 
     def __init__(
         self,
@@ -34,6 +35,7 @@ class risk_control(MessageBlock):
         settle_s: float = 0.02,
         move_timeout_s: float = 60.0,
         paper_search: bool = False,
+        needs_few_reads: Callable[[str], bool] = lambda _: False,
     ) -> None:
         plan = Plan.from_record(None)
         if store:
@@ -42,13 +44,20 @@ class risk_control(MessageBlock):
         plan = plan if threshold_db is None else Plan(threshold_db, plan.maps)
         snr_map = plan.map_for(power_db, travel_m) if travel_m else None
         self.policy = Policy(
-            snr_map, plan.threshold_db, most_moves, reads, settle_s, move_timeout_s, paper_search
+            snr_map,
+            plan.threshold_db,
+            most_moves,
+            reads,
+            settle_s,
+            move_timeout_s,
+            paper_search,
+            needs_few_reads,
         )
         super().__init__(
             {"in": self._hear, "start": self._start, "position": self._position},
-            ["out", "move", "status"],
+            ["out", "move", "status", "request"],
         )
-        self._automatic = automatic
+        self._automatic, self._probing = automatic, True
         self._inspection: Inspection | None = None
         self._number = self._request = 0
         self._last_seen_s: dict[str, float] = {}
@@ -128,6 +137,11 @@ class risk_control(MessageBlock):
         self.send(
             "status", pack({"inspection": self._number, "distance_m": distance_m, "snr_db": snr_db})
         )
+
+    def want_probing(self, wanted: bool) -> None:
+        if wanted != self._probing:
+            self._probing = wanted
+            self.send("request", pack({"op": "read", "probe": wanted}))
 
     def release(self, read: Read) -> None:
         metadata, baseband = pmt.car(read["message"]), pmt.cdr(read["message"])

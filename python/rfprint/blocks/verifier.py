@@ -1,4 +1,5 @@
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
@@ -35,6 +36,8 @@ class verifier(MessageBlock):
         station: str | None = None,
         calibrate: int = 0,
         keep_samples: bool = False,
+        model_only: bool = False,
+        replaces: bool = False,
     ) -> None:
         if enroll and calibrate:
             raise InputError("a verifier enrols or calibrates, not both")
@@ -48,15 +51,27 @@ class verifier(MessageBlock):
         self._calibrating_tags, self._verifier = calibrate, None
         if not (enroll or calibrate):
             self._verifier = Verifier(
-                self._store, false_accept, self._name, self._product, self._station, watch=True
+                self._store,
+                false_accept,
+                self._name,
+                self._product,
+                self._station,
+                watch=True,
+                model_only=model_only,
             )
         super().__init__({"in": self._take, "tids": self._note_tid}, ["out"])
-        self._concluded = False
+        self._concluded, self._replaces = False, replaces
         self._tids: deque[tuple[float, str, str]] = deque(maxlen=MOST_EPCS)
         self._begin()
 
     def close(self) -> None:
         self._store.close()
+
+    def needs_few_reads(self, epc: str) -> bool:
+        """For risk control, which may ask from its own thread."""
+        with self.lock, suppress(InputError):  # the verdict will say what is wrong with the store
+            return bool(self._verifier and self._verifier.needs_few_reads(epc))
+        return False
 
     def _begin(self) -> None:
         self._evidence = Evidence(keep_samples=self._keep_samples)
@@ -129,7 +144,9 @@ class verifier(MessageBlock):
     def _learn(self, evidence: Evidence) -> list[Record]:
         if self._calibrating is None:
             placements = [(_SOURCE, evidence)]
-            return enrol(self._store, placements, self._name, self._product, self._station)
+            return enrol(
+                self._store, placements, self._name, self._product, self._station, self._replaces
+            )
         records = self._calibrating.add(_SOURCE, evidence)
         if self._calibrating.tags >= self._calibrating_tags:
             records[-1]["calibrations"] = self._calibrating.finish()

@@ -21,6 +21,7 @@ COMMANDS = {
     "verify": "say whether the tags in recordings are genuine",
     "calibrate": "map a new station, sample rate or season onto a store, from a few of its tags",
     "tags": "list, show, remove and export a store's tags, and read its audit log",
+    "profiles": "list, export and import what is known of each model's silicon",
     "simulate": "write labelled SigMF recordings from the simulated bench",
     "evaluate": "run the counterfeit-tag study and write a report",
     "read": "log tags and their memory as a radio reads them",

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import rfprint
 from rfprint.cli import live, options
+from rfprint.cli.live import add_population
 from rfprint.cli.output import ProgressBar, say
-from rfprint.cli.simulate import add_population
 from rfprint.cli.station import simulated_checks, simulated_enrolment, verdict_table
 from rfprint.sim.blocks import DEMO_TAGS
-from rfprint.sim.chips import OPTIMISTIC
+from rfprint.sim.chips import MEASURED
 from rfprint.station.flowgraph import Station
 
-READS = 24  # a quarter of the station's, to be quick
-THRESHOLD_DB = 24  # about what `evaluate` learns on this bench
+READS = 24  # for each enrolment; a quarter of the station's, to be quick
+THRESHOLD_DB = 22  # a little above the default, so that the positioner has some work
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=16,
         help="tags to judge (default 16)",
     )
-    add_population(parser, OPTIMISTIC)
+    add_population(parser, MEASURED)
     options.add_seed(parser)
     options.add_json(parser)
 
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
             risk = {
                 "travel_m": bench.travel_m,
                 "automatic": False,
-                "reads": READS,
+                "reads": READS if enroll else None,
                 "threshold_db": THRESHOLD_DB,
             }
             verifier = {"store": str(Path(folder) / "tags.db"), "enroll": enroll}
@@ -63,15 +63,18 @@ def run(arguments: argparse.Namespace) -> int:
 
         say(
             f"Simulated bench, with the {arguments.population} population of chips. Enrolling "
-            f"{arguments.tags} genuine tags of one model, in three placements each."
+            f"{arguments.tags} genuine tags of one model, each presented once."
         )
         with (
             station(enroll=True) as running,
-            ProgressBar("Enrolling", 3 * arguments.tags) as progress,
+            ProgressBar("Enrolling", arguments.tags) as progress,
         ):
-            for _ in simulated_enrolment(running, bench, arguments.tags):
+            for _ in simulated_enrolment(running, bench, arguments.tags, placements=1):
                 progress()
-        say("Now each is placed afresh, and then a clone with its EPC is put in the same place.\n")
+        say(
+            "Now each is placed afresh, and then a clone with its EPC is put in the same place: an "
+            "ordinary chip of its model, a rewritable one with its TID too, or a replay.\n"
+        )
         table, tally = verdict_table(arguments.json, simulated=True), Counter[tuple[str, str]]()
         with station(enroll=False) as running:
             for record in itertools.islice(

@@ -16,12 +16,15 @@ def add_placements(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store", help="an SQLite file, made if it is missing")
     add_placements(parser)
-    parser.add_argument("--name", help="of the tag (default: its EPC)")
+    parser.add_argument("--name", help="of the tag (default: the recording's label, or its EPC)")
     parser.add_argument("--product", help="its product line or model, when a store holds several")
     parser.add_argument(
         "--keep-samples",
         action="store_true",
         help="also store the replies, about 60 kB each, so that they can be measured again",
+    )
+    parser.add_argument(
+        "--replace", action="store_true", help="drop what was enrolled for these tags before"
     )
     options.add_json(parser)
     options.add_sample_options(parser)
@@ -45,6 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
             progress,
             arguments.station,
             arguments.keep_samples,
+            arguments.replace,
         )
     results_table(arguments.json).add_all(records)
     return 0

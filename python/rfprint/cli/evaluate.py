@@ -3,8 +3,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rfprint.cli import evaluation, options
+from rfprint.cli.live import add_population
 from rfprint.cli.output import Table, say
-from rfprint.cli.simulate import add_population
 from rfprint.errors import InputError
 from rfprint.tags.store import Store
 

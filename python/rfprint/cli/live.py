@@ -12,6 +12,7 @@ from rfprint.cli.output import say, sentence
 from rfprint.errors import InputError, refusing
 from rfprint.positioner.protocol import MOVE_TIMEOUT_S
 from rfprint.regions import REGIONS, channel_plan
+from rfprint.sim.chips import MEASURED, POPULATIONS
 from rfprint.station.presets import PRESETS
 from rfprint.station.radios import Radio, Soapy, Usrp
 
@@ -70,7 +71,8 @@ def add_waveform_options(group: Any, tid_words: int | None = None) -> None:
         type=options.ranged(int, 0, 32),
         default=tid_words,
         metavar="N",
-        help=f"read this much of the TID (default {tid_words or 0})",
+        help="read this much of the TID"
+        + (f" (default {tid_words})" if tid_words else ", every time (default: 6, often enough)"),
     )
 
 
@@ -105,6 +107,17 @@ def link_settings(arguments: argparse.Namespace) -> dict[str, Any]:
         for option, (setting, units) in _LINK.items()
         if given[option] is not None
     }
+
+
+def add_population(parser: Any, default: str = MEASURED) -> None:
+    parser.add_argument(
+        "--population",
+        type=str.lower,
+        choices=POPULATIONS,
+        default=default,
+        help="chips of one model differ only as real ones were measured to, or optimistically in "
+        "every trait (default %(default)s)",
+    )
 
 
 def add_radio_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -152,6 +165,7 @@ def add_radio_options(parser: argparse.ArgumentParser, required: bool = True) ->
         help="the simulated radio's least delay (default 50)",
     )
     options.add_seed(group)
+    add_population(group, MEASURED)
     group.add_argument(
         "--visit", type=options.seed, help="decides how they lie (default: anew in every run)"
     )
@@ -200,6 +214,7 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
     """No device is opened yet."""
     import rfprint
     from rfprint import _core
+    from rfprint.station.blocks import OCCASIONAL_TID
 
     region = arguments.region or ("shielded" if arguments.sim else None)
     reader, frequency_hz = None, arguments.frequency
@@ -207,7 +222,8 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
         plan = channel_plan(region, frequency_hz)
         with refusing():
             _core.Reader({"sample_rate": arguments.rate, **plan, **link_settings(arguments)})
-        reader = {"region": region, "frequency_hz": frequency_hz, **link_settings(arguments)}
+        tid = OCCASIONAL_TID if arguments.tid_words is None else {"tid_period_s": 0.0}
+        reader = {"region": region, "frequency_hz": frequency_hz, **tid, **link_settings(arguments)}
     elif arguments.sim:
         raise InputError("the simulated bench has no other reader to listen to; leave out --listen")
     elif not frequency_hz:
@@ -230,7 +246,11 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
         return Setup(radio, reader, 0 if reader else frequency_hz, None, positioner)
     visit = secrets.randbits(32) if arguments.visit is None else arguments.visit
     bench = rfprint.simulated_bench(
-        arguments.seed, visit, arguments.rate, arguments.transport_us / 1e6
+        arguments.seed,
+        visit,
+        arguments.rate,
+        arguments.transport_us / 1e6,
+        population=arguments.population,
     )
     cleanup.callback(bench.close)
     bench.set_gain(arguments.rx_gain or 0)

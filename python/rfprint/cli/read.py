@@ -39,7 +39,11 @@ def _print(reads: Iterator[Record], arguments: argparse.Namespace) -> int:
             sys.stdout, ["epc", "tid", "pc", *MEASURES, *memory], lineterminator="\n"
         )
         writer.writeheader()
-    tid = {"tid": 4 * arguments.tid_words} if arguments.tid_words else {}
+    tid = (
+        {}
+        if arguments.listen or arguments.tid_words == 0
+        else {"tid": 4 * (arguments.tid_words or 6)}
+    )
     table = Table(
         arguments.json,
         time_s=9,

@@ -25,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="where the tag is; a positioner moves it there",
     )
+    parser.add_argument(
+        "--probe", action="store_true", help="also probe each tag's silicon, for fewer reads"
+    )
     options.add_json(parser)
     live.add_radio_options(parser)
     live.add_positioner_options(parser)
@@ -36,7 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
         distance_m = arguments.distance
         if setup.positioner and distance_m is not None:
             distance_m = Client(setup.positioner, arguments.move_timeout).move_to(distance_m)
-        flowgraph = RadioFlowgraph(setup.radio, setup.reader, setup.listen_hz)
+        if arguments.probe and not setup.reader:
+            raise InputError("a radio that only listens cannot probe")
+        reader = setup.reader and setup.reader | {"probe": arguments.probe}
+        flowgraph = RadioFlowgraph(setup.radio, reader, setup.listen_hz)
         labels = {key: getattr(arguments, key) for key in ("tag", "product", "placement")}
         labels |= {
             "distance_m": distance_m,

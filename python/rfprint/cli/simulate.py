@@ -1,29 +1,17 @@
 import argparse
 from pathlib import Path
-from typing import Any
 
 from rfprint.cli import options
-from rfprint.cli.live import add_link_options, link_settings
+from rfprint.cli.live import add_link_options, add_population, link_settings
 from rfprint.cli.output import ProgressBar, Table
 from rfprint.errors import InputError
 from rfprint.recording.sigmf import SigmfWriter
 from rfprint.sim import room
 from rfprint.sim.bench import AMPLITUDE, SAMPLE_RATE, Bench
-from rfprint.sim.chips import MEASURED, POPULATIONS, ROOM_C, TYPES
+from rfprint.sim.chips import ROOM_C, TYPES
 from rfprint.sim.rig import Rig
 from rfprint.sim.visits import PLACEMENT_S, place_anywhere
 from rfprint.tags.search import power_db
-
-
-def add_population(parser: Any, default: str = MEASURED) -> None:
-    parser.add_argument(
-        "--population",
-        type=str.lower,
-        choices=POPULATIONS,
-        default=default,
-        help="chips of one model differ only as real ones were measured to, or optimistically in "
-        "every trait (default %(default)s)",
-    )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,10 @@ from contextlib import ExitStack
 
 from rfprint.cli import enroll, live, options
 from rfprint.cli.output import Record, Table, say
+from rfprint.cli.verify import add_model_only
 from rfprint.sim.bench import Bench
 from rfprint.sim.blocks import DEMO_TAGS
+from rfprint.sim.designs import CLONES
 from rfprint.station.flowgraph import Station
 from rfprint.tags.inspection import DEFAULT_READS
 from rfprint.tags.store import Store
@@ -46,8 +48,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reads",
         type=options.ranged(int, 4, 10_000),
-        default=DEFAULT_READS,
-        help="for one verdict (default %(default)s)",
+        help=f"for one result (default {DEFAULT_READS}, or a few where TID and silicon decide)",
+    )
+    add_model_only(parser)
+    parser.add_argument(
+        "--replace", action="store_true", help="when enrolling, drop what was enrolled for each tag"
+    )
+    parser.add_argument(
+        "--station", metavar="NAME", help="of this station, for its calibrations and the record"
     )
     options.add_false_accept(parser)
     options.add_json(parser)
@@ -56,26 +64,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def verdict_table(as_json: bool, simulated: bool) -> Table:
-    truth = {"truth": 11} if simulated else {}
+    truth = {"truth": 11, "clone": 10} if simulated else {}
     return Table(
         as_json, epc=24, **truth, verdict=12, score=8, moves=5, distance_m=10, snr_db=6, reason=0
     )
 
 
-def simulated_enrolment(station: Station, bench: Bench, tags: int = DEMO_TAGS) -> Iterator[Record]:
+def simulated_enrolment(
+    station: Station, bench: Bench, tags: int = DEMO_TAGS, placements: int = 3
+) -> Iterator[Record]:
     for number in range(tags):
-        for _ in range(3):
+        for _ in range(placements):
             bench.present(bench.stock(number))
             yield station.inspect()
 
 
 def simulated_checks(station: Station, bench: Bench, tags: int = DEMO_TAGS) -> Iterator[Record]:
-    """Each genuine tag is followed by a clone of it, put in exactly the same place."""
-    for number in itertools.cycle(range(tags)):
+    """Each genuine tag is followed by a clone of it, of each kind in turn, put in exactly the same
+    place."""
+    for number, kind in zip(itertools.cycle(range(tags)), itertools.cycle(CLONES)):
         setting = bench.present(chip := bench.stock(number))
         yield station.inspect() | {"truth": "genuine"}
-        bench.present(bench.factory.clone(chip), setting=setting)
-        yield station.inspect() | {"truth": "counterfeit"}
+        bench.present(bench.factory.clone(chip, kind), setting=setting)
+        yield station.inspect() | {"truth": "counterfeit", "clone": kind}
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -92,8 +103,8 @@ def run(arguments: argparse.Namespace) -> int:
         }
         verifier = {
             key: getattr(arguments, key)
-            for key in ("store", "false_accept", "enroll", "name", "product")
-        }
+            for key in ("store", "false_accept", "enroll", "name", "product", "station")
+        } | {"model_only": arguments.model, "replaces": arguments.replace}
         station = Station(
             setup.radio,
             setup.reader,

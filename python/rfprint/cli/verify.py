@@ -1,4 +1,5 @@
 import argparse
+from typing import Any
 
 from rfprint.cli import options
 from rfprint.cli.enroll import add_placements
@@ -8,6 +9,12 @@ from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
 
 
+def add_model_only(group: Any) -> None:
+    group.add_argument(
+        "--model", action="store_true", help="check only that it is the chip that its TID names"
+    )
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store")
     add_placements(parser)
@@ -15,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     claim = parser.add_mutually_exclusive_group()
     claim.add_argument("--name", help="check against this enrolled tag alone")
     claim.add_argument("--product", help="check only that the chip is of this product line's type")
+    add_model_only(claim)
     options.add_json(parser)
     options.add_sample_options(parser)
 
@@ -27,7 +35,12 @@ def run(arguments: argparse.Namespace) -> int:
         ProgressBar("Verifying", sum(map(len, recordings))) as progress,
     ):
         verifier = Verifier(
-            store, arguments.false_accept, arguments.name, arguments.product, arguments.station
+            store,
+            arguments.false_accept,
+            arguments.name,
+            arguments.product,
+            arguments.station,
+            model_only=arguments.model,
         )
         verdicts = [
             verdict for one in recordings for verdict in verify_recording(verifier, one, progress)

@@ -14,6 +14,8 @@ from rfprint.blocks.messages import MessageBlock, pack
 from rfprint.errors import InputError
 from rfprint.positioner.server import Server
 from rfprint.sim.bench import SAMPLE_RATE, Bench
+from rfprint.sim.chips import MEASURED
+from rfprint.sim.designs import CLONES
 from rfprint.sim.visits import enrol_chips
 from rfprint.station.radios import Radio
 from rfprint.tags.store import Store
@@ -32,13 +34,14 @@ class simulated_bench(Bench):
         sample_rate: float = SAMPLE_RATE,
         transport_s: float = 50e-6,
         real_time: bool = False,
+        population: str = MEASURED,
     ) -> None:
-        super().__init__(seed, visit, sample_rate)
+        super().__init__(seed, visit, sample_rate, population)
         self.radio = _blocks.SimulatedRadio(self.air, transport_s, real_time)
         self._folder = tempfile.TemporaryDirectory(prefix="rfprint-")
         self._server = Server(self, "tcp://127.0.0.1:*").start()
         self.positioner_address = self._server.address
-        self._enrolment = Bench(seed, visit + 1, sample_rate)
+        self._enrolment = Bench(seed, visit + 1, sample_rate, population)
         self.present(self.stock(0))
         atexit.register(self.close)
 
@@ -47,7 +50,7 @@ class simulated_bench(Bench):
         """A temporary store in which the first tags of the stock are enrolled."""
         path = Path(self._folder.name) / "tags.db"
         with Store(path, create=True) as store:
-            enrol_chips(self._enrolment, store, map(self.stock, range(DEMO_TAGS)))
+            enrol_chips(self._enrolment, store, map(self.stock, range(DEMO_TAGS)), 1, probes=True)
         return str(path)
 
     def close(self) -> None:
@@ -89,10 +92,13 @@ class bench_operator(MessageBlock):
     def __init__(self, bench: simulated_bench) -> None:
         super().__init__({"present": self._present}, ["placed"])
         self._bench, self._numbers = bench, itertools.cycle(range(DEMO_TAGS))
+        self._kinds = itertools.cycle(CLONES)
         self.post(pmt.intern("present"), pmt.intern("genuine"))
 
     def _present(self, message: Any) -> None:
         truth = {"genuine": "genuine", "clone": "counterfeit"}[str(message)]
         chip = self._bench.stock(next(self._numbers))
-        self._bench.present(chip if truth == "genuine" else self._bench.factory.clone(chip))
+        self._bench.present(
+            chip if truth == "genuine" else self._bench.factory.clone(chip, next(self._kinds))
+        )
         self.send("placed", pack({"truth": truth}))

@@ -1,12 +1,13 @@
 """Tag types, the chips of each, and how a chip drifts between visits. docs/simulator.md gives the
 source of each figure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rfprint.errors import InputError
+from rfprint.sim.designs import DESIGNS, design
 
 TYPES = 7
 
@@ -29,7 +30,6 @@ PER_DEGREE = {"delay_us": 0.005, "asymmetry_ns": 0.5, "rise_ns": 0.002, "fall_ns
 # Nobody has published the clock's. Each type has its own, and each chip is within a tenth of that.
 CLOCK_PPM_PER_DEGREE, PER_DEGREE_SPREAD = (100, 1000), 0.1
 ROOM_C = 22.0
-OSCILLATOR_HZ = 1.92e6
 DELAY_JITTER_US = 0.3
 
 
@@ -63,11 +63,13 @@ class Chip:
     strength_db: float  # of its backscatter, against a typical tag's
     sensitivity_db: float  # more power than a typical tag needs
     clock_ppm_per_degree: float
+    copied_tid: str = ""
+    replays: bool = False  # recorded replies, whatever link is asked for
 
     @property
     def tid(self) -> str:
         """Of a made-up designer, with an extended header that announces a 48-bit serial."""
-        return f"E29FF{self.type & 0xFFF:03X}2000{self.serial:012X}"
+        return self.copied_tid or f"E29FF{self.type & 0xFFF:03X}2000{self.serial:012X}"
 
     def traits(
         self, drift: dict[str, float], power_db: float, temperature_c: float = ROOM_C
@@ -75,9 +77,8 @@ class Chip:
         """As they are on one visit, with this much power above the tag's threshold."""
         traits: dict[str, Any] = {
             "delay_jitter_us": DELAY_JITTER_US,
-            "oscillator_hz": OSCILLATOR_HZ,
-            "divider_rounding": 0.25 if self.type % 2 else 0.5,
-            "t1_follows_blf": self.type % 3 != 2,
+            "replayed_blf_hz": 40e3 * self.replays,
+            **design(self.type),
         }
         per_degree = PER_DEGREE | {"clock_ppm": self.clock_ppm_per_degree}
         for name, (centre, _, _) in SPREADS.items():
@@ -101,20 +102,30 @@ class Factory:
         }
 
     def chip(self, type: int = 0, epc: str | None = None) -> Chip:
-        design, own = np.random.default_rng([2025, type]), self._spread(1)
+        maker, own = np.random.default_rng([2025, type]), self._spread(1)
         offsets = {
-            name: design.normal(0, spreads[1]) + own[name] for name, spreads in SPREADS.items()
+            name: maker.normal(0, spreads[1]) + own[name] for name, spreads in SPREADS.items()
         }
-        strength_db, sensitivity_db = design.normal(0, 2, 2) + self._rng.normal(0, 1, 2)
+        strength_db, sensitivity_db = maker.normal(0, 2, 2) + self._rng.normal(0, 1, 2)
         serial = int(self._rng.integers(1 << 48))
-        per_degree = np.exp(design.uniform(*np.log(CLOCK_PPM_PER_DEGREE)))
+        per_degree = np.exp(maker.uniform(*np.log(CLOCK_PPM_PER_DEGREE)))
         per_degree *= 1 + PER_DEGREE_SPREAD * np.random.default_rng(serial).uniform(-1, 1)
         epc = epc or f"3034F0C5A1B2{serial:012X}"
         return Chip(epc, type, serial, offsets, strength_db, sensitivity_db, per_degree)
 
-    def clone(self, original: Chip) -> Chip:
-        """Another chip of the same model, with the same EPC."""
-        return self.chip(original.type, original.epc)
+    def clone(self, original: Chip, kind: str = "ordinary", type: int | None = None) -> Chip:
+        """With the same EPC. An `ordinary` one is another chip of the same model. A `rewritable`
+        one is of another design, `type` if that is given, and has the original's TID and clock. A
+        `replay` has all of the original, but cannot change its link."""
+        other = self.chip(original.type, original.epc)
+        if kind == "ordinary":
+            return other
+        copy = replace(original, serial=other.serial, copied_tid=original.tid)
+        if kind == "replay":
+            return replace(copy, replays=True)
+        if type is None:
+            type = original.type + int(self._rng.integers(1, DESIGNS))
+        return replace(copy, type=type)
 
     def visit_drift(self) -> dict[str, float]:
         return self._spread(self._variation.visit_ratio)

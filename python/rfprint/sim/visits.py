@@ -13,6 +13,7 @@ from rfprint.tags.recorded import gather
 from rfprint.tags.store import Store
 
 PLACEMENT_S = 0.17  # about 24 reads
+PROBED_S = 0.29
 
 
 def observe(
@@ -22,6 +23,12 @@ def observe(
         bench.record(seconds, **reader), bench.sample_rate, "the simulated bench"
     )
     return gather(Decoding(recording), keep_samples)
+
+
+def observe_probed(bench: Bench) -> Evidence:
+    """With the TID, and one round of the silicon probe."""
+    seed = int(bench.rng.integers(1, 1 << 62))
+    return observe(bench, PROBED_S, tid_words=6, tid_period_s=1, probe=True, seed=seed)
 
 
 def place_anywhere(bench: Bench, *chips: Chip) -> None:
@@ -39,9 +46,10 @@ def enrol_chips(
     chips: Iterable[Chip],
     placements: int = 3,
     product: str | None = None,
+    probes: bool = False,
 ) -> list[dict[str, Any]]:
     def visit(chip: Chip) -> tuple[str, Evidence]:
         place_anywhere(bench, chip)
-        return "the simulated bench", observe(bench)
+        return "the simulated bench", observe_probed(bench) if probes else observe(bench)
 
     return enrol(store, (visit(chip) for chip in chips for _ in range(placements)), product=product)

@@ -17,6 +17,8 @@ from rfprint.tags.search import power_db
 Settings = dict[str, Any]
 NO_STREAM = gr.io_signature(0, 0, 0)
 ONE_STREAM = gr.io_signature(1, 1, gr.sizeof_gr_complex)
+# Every read would take over twice as long with its TID.
+OCCASIONAL_TID = {"tid_words": 6, "tid_period_s": 1.0}
 WAYS = {
     "direct": "each ACK follows its RN16",
     "streaming": "each ACK starts before its RN16 is all in",
@@ -69,6 +71,8 @@ class RadioLoop(gr.hier_block2):
         self.connect((self.reader, 1), self)
         for end in (radio.source, radio.sink):
             self.msg_connect(self.reader, "tune", end, radio.tune_port)
+        self.message_port_register_hier_in("request")
+        self.msg_connect(self, "request", self.reader, "request")
         self._herald = _WayHerald()
         self.msg_connect(self.reader, "status", self._herald, "in")
         for port in ("reads", "status", "results"):
@@ -91,7 +95,8 @@ class tag_station(gr.hier_block2):
     `reader`, `risk` and `verifier` hold those blocks' arguments. With no `reader` it only listens.
     Given a sample rate in place of a radio, it listens to its stream input. Risk control takes its
     threshold and map from the verifier's store, and the travel from the positioner, unless `risk`
-    says otherwise. Call `arm` just before the flowgraph starts."""
+    says otherwise. The reader reads TIDs and probes the silicon, unless
+    `reader` says otherwise. Call `arm` just before the flowgraph starts."""
 
     def __init__(
         self,
@@ -112,13 +117,17 @@ class tag_station(gr.hier_block2):
             risk["travel_m"] = travel_of(positioner)
         if Path(verifier["store"]).exists():
             risk.setdefault("store", verifier["store"])
+        if reader is not None:
+            reader = OCCASIONAL_TID | {"probe": True} | reader
         self.loop = RadioLoop(radio, reader, frequency_hz) if isinstance(radio, Radio) else None
         self.reader = self.loop.reader if self.loop else None
         risk.setdefault("power_db", self.loop.power_db if self.loop else 0.0)
 
         self.receiver = rfprint.tag_receiver(getattr(radio, "sample_rate", radio))
-        self.risk = rfprint.risk_control(move_timeout_s=move_timeout_s + 2, **risk)
         self.features, self.verifier = rfprint.features(), rfprint.verifier(**verifier)
+        if "reads" not in risk:
+            risk["needs_few_reads"] = self.verifier.needs_few_reads
+        self.risk = rfprint.risk_control(move_timeout_s=move_timeout_s + 2, **risk)
         self.link = rfprint.positioner_link(positioner, move_timeout_s) if positioner else None
         self.message_port_register_hier_in("start")
         for port in ("verdict", "reads", "search", "reader"):
@@ -144,6 +153,8 @@ class tag_station(gr.hier_block2):
                 (self.loop, "reads", self.verifier, "tids"),
                 (self.loop, "status", self, "reader"),
             ]
+        if self.reader and self.reader.settings()["probe"]:
+            wires.append((self.risk, "request", self.loop, "request"))
         if self.link:
             wires += [
                 (self.risk, "move", self.link, "move"),

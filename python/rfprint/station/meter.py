@@ -77,7 +77,8 @@ class _Meter(MessageBlock):
 
 class Gauge(RadioFlowgraph):
     def __init__(self, radio: Radio, reader: Record | None, listen_hz: float = 0.0) -> None:
-        super().__init__(radio, reader, listen_hz)
+        # Without ACKs, a TID would double the wait for the first read.
+        super().__init__(radio, reader and reader | {"tid_words": 0}, listen_hz)
         self._meter, receiver = _Meter(), rfprint.tag_receiver(radio.sample_rate)
         self.connect(self.loop, receiver)
         for port in ("ok", "fail"):

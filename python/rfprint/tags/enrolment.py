@@ -1,6 +1,6 @@
 """Adding placements of genuine tags to a store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from rfprint.tags.correction import Correction
 from rfprint.tags.decode import Read, why_no_epc
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.measurements import CLOCK, MOST_VISIT, by_trait
-from rfprint.tags.measurements.tid import check_tid, is_shown, serial_end
+from rfprint.tags.measurements.tid import check_tid, is_shown, model_of, serial_end
 from rfprint.tags.placement import Placement, Presentation
 from rfprint.tags.store import Store, Tag
 from rfprint.tags.verifier.accusation import obstacle
@@ -20,6 +20,7 @@ from rfprint.tags.verifier.catalogue import Catalogue
 from rfprint.tags.verifier.decision import placement_shortfall
 from rfprint.tags.verifier.knowledge import Knowledge, check_names, repeats_rn16s
 from rfprint.tags.verifier.population import Scatter
+from rfprint.tags.verifier.profile import FEWEST_TAGS
 from rfprint.tags.verifier.scoring import Difference
 from rfprint.tags.verifier.wording import words
 from rfprint.verdict import FAIL
@@ -51,17 +52,20 @@ def enrol(
     name: str | None = None,
     product: str | None = None,
     station: str | None = None,
+    replaces: bool = False,
 ) -> list[dict[str, Any]]:
     """Each placement is a source's name and its evidence. Its replies' samples are stored if it was
-    gathered with `keep_samples`. If any placement is refused, the store stays as it was."""
+    gathered with `keep_samples`. If any placement is refused, the store stays as it was.
+    With `replaces`, what was enrolled under each tag's name before this call goes."""
     check_names(name, product)
     knowledge = Knowledge(store, station)
+    replaced: set[str] | None = set() if replaces else None
     with store.transaction():
         knowledge.is_held = True  # or a reference tag would have them fitted for each placement
         added = [
             one
             for source, evidence in placements
-            for one in _add_all(knowledge, source, evidence, name, product)
+            for one in _add_all(knowledge, source, evidence, name, product, replaced)
         ]
         knowledge.is_held = False
         for one in reversed(added):
@@ -70,7 +74,12 @@ def enrol(
 
 
 def _add_all(
-    knowledge: Knowledge, source: str, evidence: Evidence, name: str | None, product: str | None
+    knowledge: Knowledge,
+    source: str,
+    evidence: Evidence,
+    name: str | None,
+    product: str | None,
+    replaced: set[str] | None,
 ) -> Iterator[_Added]:
     field = knowledge.field(evidence.presentations())
     if not field.subjects:
@@ -84,18 +93,43 @@ def _add_all(
     for seen in field.subjects:
         if seen.placement is None or seen.crowded or seen.two_tags:
             raise InputError(f"{source}, EPC {seen.epc}: {words('crowded')}")
-        tag = _tag_for(knowledge.store, source, seen, name, product)
+        labels = (
+            evidence.labels
+            if len(field.subjects) == 1
+            else {"product": evidence.labels.get("product")}
+        )
+        own_name, own_product = _names(knowledge.store, seen, name, product, labels)
+        if replaced is not None and own_name not in replaced:
+            replaced.add(own_name)
+            for old in knowledge.store.tags(name=own_name):
+                knowledge.store.remove_tag(old)
+                own_product = own_product or old.product
+        tag = _tag_for(knowledge.store, source, seen, own_name, own_product)
         if tag.product in field.shifts and field.shifts[tag.product] is None:
             raise InputError(f"{source}: {words('reference-differs')}")
         correction = knowledge.correction(seen, tag.product, field.shifts.get(tag.product))
         yield _add(knowledge, source, tag, seen, windows[seen.epc], correction)
 
 
-def _tag_for(
-    store: Store, source: str, seen: Presentation, name: str | None, product: str | None
-) -> Tag:
-    known = store.tags(name=name or seen.epc)
-    tag = known[0] if known else store.add_tag(name or seen.epc, seen.epc, product or "")
+def _names(
+    store: Store,
+    seen: Presentation,
+    name: str | None,
+    product: str | None,
+    labels: Mapping[str, Any],
+) -> tuple[str, str | None]:
+    """What is not given comes from the recording's labels, unless the store knows the tag."""
+    tag_label, product_label = (
+        None if labels.get(key) is None else str(labels[key]) or None for key in ("tag", "product")
+    )
+    check_names(tag_label, product_label)
+    name = name or (None if store.tags(name=seen.epc) else tag_label) or seen.epc
+    return name, product or (None if store.tags(name=name) else product_label)
+
+
+def _tag_for(store: Store, source: str, seen: Presentation, name: str, product: str | None) -> Tag:
+    known = store.tags(name=name)
+    tag = known[0] if known else store.add_tag(name, seen.epc, product or "")
     if tag.epc != seen.epc:
         raise InputError(
             f"{source} has the EPC {seen.epc}, but {tag.name!r} is enrolled with {tag.epc}"
@@ -107,7 +141,8 @@ def _tag_for(
     if check_tid(tag.tid, seen.tid) == FAIL:
         raise InputError(
             f"{source} has the TID {seen.tid}, but {tag.name!r} is enrolled with {tag.tid}. "
-            "If it is another genuine tag, give it its own --name"
+            "If it is another genuine tag, give it its own --name; if the first was wrong, add "
+            "--replace"
         )
     if is_shown(seen.tid) and len(seen.tid.rstrip("0")) > len(tag.tid.rstrip("0")):
         store.change_tag(tag := replace(tag, tid=seen.tid[: serial_end(seen.tid)]))
@@ -153,6 +188,8 @@ def _add(
         stored = replace(seen, placement=placement)
         added = store.add_placement(tag, stored, source, windows, correction, counted=not notes)
         number = None if notes else added
+        if (model := model_of(tag.tid)) and "slow_mean_us" in seen.silicon:
+            store.set_signature(tag, model, seen.silicon)
     if serial_end(tag.tid):
         twins = [one.epc for one in store.tags(2, tid=tag.tid) if one.id != tag.id]
         notes += [f"its TID is also enrolled with the EPC {epc}" for epc in twins]
@@ -183,7 +220,8 @@ def _refuse_contradiction(knowledge: Knowledge, added: _Added, limit: float) -> 
         raise InputError(
             f"{added.source} contradicts the other placements of {added.tag.name!r}: "
             "it looks like another chip. Nothing was enrolled. If it is another genuine tag, give "
-            "it its own --name; if the room or the station has changed, use `rfprint calibrate`"
+            "it its own --name; if the earlier ones were wrong, add --replace; if the room or the "
+            "station has changed, use `rfprint calibrate`"
         )
 
 
@@ -194,6 +232,19 @@ def _report(knowledge: Knowledge, added: _Added) -> dict[str, Any]:
     missing = catalogue.shortfall if count else "no-placement"
     advice = "" if count >= ADVISED_PLACEMENTS else f"; {ADVISED_PLACEMENTS} placements are better"
     state = words(missing, tags=catalogue.visits.tags) if missing else f"ready{advice}"
+    notes = added.notes
+    if knowledge.designs.decides(added.tag):
+        chip_state = "; more placements add the chip check" if missing else ""
+        missing, state = None, f"ready{chip_state}"
+        if (odd := knowledge.designs.check(added.seen)).outcome == FAIL:
+            notes = [*notes, f"its silicon is unlike its model's ({odd.trait}); is it genuine?"]
+    elif missing and serial_end(added.tag.tid) and added.seen.silicon:
+        probed = len(knowledge.store.signatures(model_of(added.tag.tid) or ""))
+        state = (
+            f"ready once {FEWEST_TAGS} of its model are enrolled"
+            if probed < FEWEST_TAGS
+            else f"its model shows no steady silicon, and {state}"
+        )
     return {
         "recording": added.source,
         "name": added.tag.name,
@@ -204,5 +255,5 @@ def _report(knowledge: Knowledge, added: _Added) -> dict[str, Any]:
         "snr_db": round(added.placement.snr_db, 1),
         "placements": count,
         "enough": missing is None,
-        "status": "; ".join([*added.notes, state]),
+        "status": "; ".join([*notes, state]),
     }

@@ -1,8 +1,9 @@
 """From single reads to what a verdict rests on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from rfprint.errors import InputError
 from rfprint.tags import groups
 from rfprint.tags.decode import Read
 from rfprint.tags.measurements import CLOCK, DECLARED, TRAITS
+from rfprint.tags.measurements.silicon import Probings
 from rfprint.tags.measurements.station import (
     STUDIED_READS,
     Glance,
@@ -135,13 +137,17 @@ class Evidence:
         self._by_epc: dict[str, list[Sighting]] = {}
         self._keep_samples = keep_samples
         self._tids: dict[str, set[str]] = {}
-        self._listener = TidListener()
+        self._listener, self._probings = TidListener(), Probings(MOST_EPCS)
+        self.labels: Mapping[str, Any] = {}  # the recording's own
         self.failures: Counter[str] = Counter()
         self.unmeasured: set[str] = set()  # EPCs read before any Query, or only after a repair
         for read in reads:
             self.add(read)
 
     def add(self, read: Read) -> None:
+        if "probed" in read:
+            self._probings.add(read)
+            return
         if heard := self._listener.hear(read):
             self.add_tid(*heard)
         if read["type"] == "failure":
@@ -175,7 +181,8 @@ class Evidence:
         return [self._presentation(sighting) for sighting in self.sightings()]
 
     def _presentation(self, sighting: Sighting) -> Presentation:
-        found, tids = sighting.presentation(), sorted(self._tids.get(sighting.epc, ()))
+        found, probed = sighting.presentation(), filter(None, self._probings.tids(sighting.epc))
+        tids = sorted({*self._tids.get(sighting.epc, ()), *probed})
         tid = max(tids, key=len, default="")
         several = any(check_tid(tid, other) == FAIL for other in tids)
         return replace(
@@ -183,6 +190,7 @@ class Evidence:
             two_tags=found.two_tags or several,
             crowded=self.is_crowded(sighting),
             tid="" if several else tid,
+            silicon=self._probings.signature(sighting.epc),
         )
 
     def unmeasured_epcs(self) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 from typing import Any, Protocol
@@ -10,12 +11,13 @@ from typing import Any, Protocol
 from rfprint.errors import InputError
 from rfprint.tags.decode import Read, why_no_epc
 from rfprint.tags.evidence import FEWEST_READS
+from rfprint.tags.measurements.silicon import Probings
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, UNREAD_DB, SnrMap
 
 DEFAULT_READS = 96  # about 0.65 s; with fewer, noise hides the finer traits
 PROBE_READS = 3
 PROBE_SLOTS = 40  # without a read, before a position counts as dead
-LONGEST_STAY_S = 3.0  # of the radio's time
+LONGEST_STAY_S, STAY_PER_TAG_S = 3.0, 1.5  # of the radio's time; the second for each further tag
 QUESTION_GAP_S = 0.4  # a tag that is being read bit by bit answers at least this often
 SILENCE_S = 5.0  # of the wall clock's
 
@@ -44,6 +46,8 @@ class Policy:
     settle_s: float = 0.02
     move_timeout_s: float = 60.0
     paper_search: bool = False
+    # Says of an EPC whether a silicon probe settles its verdict, so that few reads will do.
+    needs_few_reads: Callable[[str], bool] = lambda _: False
 
     def __post_init__(self) -> None:
         if not (
@@ -60,6 +64,7 @@ class Policy:
 class Outputs(Protocol):
     def request_move(self, distance_m: float) -> None: ...
     def report_reading(self, distance_m: float | None, snr_db: float) -> None: ...
+    def want_probing(self, wanted: bool) -> None: ...
     def release(self, read: Read) -> None: ...
     def conclude(self, outcome: dict[str, Any]) -> None: ...
 
@@ -95,37 +100,60 @@ class Inspection:
         if self._fresh is None or (age_s := self._fresh.age_s(read)) is None:
             return
         self._deadline = now + SILENCE_S
-        if "asked" in read:
-            self._asked_s = age_s
-        if read["type"] == "failure" and "asked" not in read:
+        if "probed" in read:
+            self._note_probed(read)
+        elif "asked" in read:
+            self._asked_s, self._reads_when_asked = age_s, len(self._reads)
+        elif read["type"] == "failure":
             self._failures[read["reason"]] += 1
             self._slots += 1
             self._collisions += read["reason"] == "collision"
-        if read["type"] == "epc":
+        elif read["type"] == "epc":
             self._reads.append(read)
+            self._counts[read["epc"]] += 1
             self._epcs.add(read["epc"])
         # Without a positioner nothing is gained by leaving early.
-        probed = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
-        enough = len(self._reads) >= self._policy.reads * len(
-            {one["epc"] for one in self._reads} or [0]
-        )
-        dead = (
-            not self._reads
-            and self._slots >= PROBE_SLOTS
-            and age_s > max(0.1, self._asked_s + QUESTION_GAP_S)
-        )
-        if enough or dead or age_s > LONGEST_STAY_S or (probed and not self._is_good()):
+        sampled = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
+        weak = sampled and read["type"] == "epc" and not self._is_good()
+        quiet = age_s > max(0.1, self._asked_s + QUESTION_GAP_S)
+        dead = not self._reads and self._slots >= PROBE_SLOTS and quiet
+        longest_s = LONGEST_STAY_S + STAY_PER_TAG_S * max(len(self._counts) - 1, 0)
+        if dead or weak or age_s > longest_s or self._has_enough():
             self.leave(now)
+
+    def _note_probed(self, read: Read) -> None:
+        epc = read["probed"]
+        if epc in self._whole:
+            return
+        self._probed.append(read)
+        self._probings.add(read)
+        self._unfinished.add(epc)
+        if self._probings.is_whole(epc):
+            self._unfinished.remove(epc)
+            self._whole[epc] = self._policy.needs_few_reads(epc)
+            if self._counts.keys() <= self._whole.keys() and not all(self._whole.values()):
+                self._outputs.want_probing(False)  # so that the reads come faster
+
+    def _has_enough(self) -> bool:
+        # While a reader spells out further tags, it reads each known one only once in a while.
+        searching = len(self._reads) - self._reads_when_asked < 2 * len(self._counts)
+        if not self._counts or self._unfinished or searching:
+            return False
+        if min(self._counts.values()) < FEWEST_READS:
+            return False
+        quick = all(self._whole.get(epc) for epc in self._counts)
+        return quick or len(self._reads) >= self._policy.reads * len(self._counts)
 
     def leave(self, now: float) -> None:
         """Stops listening here, and concludes or moves on."""
+        self._outputs.want_probing(True)
         snr_db = self._snr_db()
         self._readings[self._index] = snr_db
         self._outputs.report_reading(self._distance_m, snr_db)
         if not self._is_good():
             self._move_on(now)
             return
-        for read in self._reads:
+        for read in (*self._reads, *self._probed):
             self._outputs.release(read)
         self._conclude(None)
 
@@ -157,7 +185,11 @@ class Inspection:
     def _listen(self, now: float, from_s: float) -> None:
         self._fresh = Freshness(now, self._policy.settle_s, from_s)
         self._reads, self._slots, self._collisions = [], 0, 0
-        self._asked_s = -math.inf
+        self._asked_s, self._reads_when_asked = -math.inf, -math.inf
+        self._counts: Counter[str] = Counter()
+        self._probings, self._probed = Probings(), list[Read]()
+        self._unfinished: set[str] = set()
+        self._whole: dict[str, bool] = {}  # whether few reads will do, once its probe is whole
         self._deadline = now + SILENCE_S
 
     def _move_on(self, now: float) -> None:
@@ -184,6 +216,7 @@ class Inspection:
 
     def _conclude(self, problem: str | None) -> None:
         self.done = True
+        self._outputs.want_probing(True)
         outcome = {"moves": max(self._moves, 0), "distance_m": self._distance_m, "problem": problem}
         if problem is None:
             outcome["collisions"] = self._collisions

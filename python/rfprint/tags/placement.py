@@ -121,3 +121,4 @@ class Presentation:
     crowded: bool = False  # another tag keeps answering in the same slots
     rn16s: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint16))
     tid: str = ""
+    silicon: dict[str, float] = field(default_factory=dict)  # its signature, if it was probed

@@ -17,7 +17,8 @@ from rfprint.verdict import Verdict
 
 def gather(decoding: Decoding, keep_samples: bool = False) -> Evidence:
     evidence = Evidence(decoding.reads(all=True), keep_samples)
-    evidence.failures = Counter(decoding.failures)
+    if not decoding.has_gen2:
+        evidence.failures = Counter(decoding.failures)
     return evidence
 
 
@@ -29,6 +30,7 @@ def enrol_recordings(
     progress: Progress | None = None,
     station: str | None = None,
     keep_samples: bool = False,
+    replaces: bool = False,
 ) -> list[dict[str, Any]]:
     """One recording is one placement."""
 
@@ -37,9 +39,10 @@ def enrol_recordings(
         evidence = gather(decoding, keep_samples)
         if not decoding.epcs:
             raise InputError(f"{recording.name}: no tag to enrol ({decoding.why_no_epc()})")
+        evidence.labels = recording.labels
         return recording.name, evidence
 
-    return enrol(store, map(placement, recordings), name, product, station)
+    return enrol(store, map(placement, recordings), name, product, station, replaces)
 
 
 def calibrate_recordings(

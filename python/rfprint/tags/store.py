@@ -18,20 +18,24 @@ from rfprint.tags import store_rows
 from rfprint.tags.correction import UNCORRECTED, Correction
 from rfprint.tags.decode import Read
 from rfprint.tags.evidence import Evidence
-from rfprint.tags.measurements import SHAPE, TRAITS, VERSIONS, by_trait
+from rfprint.tags.measurements import SHAPE, TRAITS, VERSIONS, by_trait, silicon
 from rfprint.tags.measurements.station import StationState
 from rfprint.tags.placement import Link, Placement, Presentation
 from rfprint.verdict import Verdict
 
 POPULATION_TAGS = 1000  # the newest; more would add nothing to the estimates
+PROFILE_TAGS = 200  # likewise
 
 log = logging.getLogger(__name__)
 
-_CALIBRATIONS = """
+_SINCE_VERSION_2 = """
 CREATE INDEX tags_by_tid ON tags (tid) WHERE tid != '';
 CREATE TABLE calibrations (id INTEGER PRIMARY KEY, at TEXT NOT NULL, station TEXT NOT NULL,
     link INTEGER NOT NULL REFERENCES links, product TEXT NOT NULL, tags INTEGER NOT NULL,
-    correction TEXT NOT NULL, checksum INTEGER)
+    correction TEXT NOT NULL, checksum INTEGER);
+CREATE TABLE signatures (tag INTEGER PRIMARY KEY REFERENCES tags ON DELETE CASCADE,
+    model TEXT NOT NULL, version INTEGER NOT NULL, traits TEXT NOT NULL, checksum INTEGER);
+CREATE INDEX signatures_by_model ON signatures (model, version)
 """
 _SCHEMA = f"""
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER);
@@ -54,7 +58,7 @@ CREATE TABLE replies (id INTEGER PRIMARY KEY,
 CREATE INDEX replies_by_placement ON replies (placement);
 CREATE TABLE audit (id INTEGER PRIMARY KEY, at TEXT NOT NULL, record TEXT NOT NULL,
     checksum INTEGER);
-{_CALIBRATIONS}
+{_SINCE_VERSION_2}
 """
 _CHECKED_TABLES = ("settings", "links", "tags", "placements", "audit")
 # Version 1 is altered where it lies, as its replies can take gigabytes.
@@ -68,7 +72,7 @@ ALTER TABLE placements ADD COLUMN rn16s BLOB;
 ALTER TABLE placements ADD COLUMN correction TEXT;
 {"".join(f"ALTER TABLE {table} ADD COLUMN checksum INTEGER;" for table in _CHECKED_TABLES)}
 DELETE FROM settings WHERE key IN ('traits_version', 'removals');
-{_CALIBRATIONS}
+{_SINCE_VERSION_2}
 """
 _VERSION_1_TRAITS = (
     "clock_ppm", "drift_ppm", "delay_us", "asymmetry_ns", "rise_sharpness", "fall_sharpness",
@@ -188,7 +192,7 @@ class Store(Database):
         """Changes with the placements and calibrations, in this process or another."""
         return self.setting("revision") or 0
 
-    def _revise(self) -> None:
+    def revise(self) -> None:
         if not (revision := self.revision()):
             self.set_setting("measurements", VERSIONS)
         self.set_setting("revision", revision + 1)
@@ -231,7 +235,7 @@ class Store(Database):
     def remove_tag(self, tag: Tag) -> None:
         with self.transaction():
             self._rows("DELETE FROM tags WHERE id = ?", tag.id)
-            self._revise()
+            self.revise()
 
     # Placements.
 
@@ -265,7 +269,7 @@ class Store(Database):
         number = self._put("placements", None, *astuple(row)[1:])
         for window, iq in zip(windows, samples):
             self._insert("replies", number, _dumps({k: window[k] for k in _core.EXCHANGE_KEYS}), iq)
-        self._revise()
+        self.revise()
         return number
 
     def enrolled(self, tag: Tag) -> list[Enrolled]:
@@ -346,7 +350,7 @@ class Store(Database):
                         self._put("placements", *astuple(new))
                         count += 1
             self.set_setting("measurements", VERSIONS)
-            self._revise()
+            self.revise()
         return count
 
     def _from_version_1(self) -> None:
@@ -385,7 +389,25 @@ class Store(Database):
                 "placements",
                 *astuple(replace(new, link=links[was.link] or 0, counted=new.measured().usable)),
             )
-        self._revise()
+        self.revise()
+
+    # Silicon signatures: the newest of each tag.
+
+    def set_signature(self, tag: Tag, model: str, signature: silicon.Signature) -> None:
+        self._put("signatures", tag.id, model, silicon.VERSION, _dumps(signature))
+        self.revise()
+
+    def signature(self, tag: Tag) -> silicon.Signature | None:
+        rows = self._get("signatures", "WHERE tag = ? AND version = ?", tag.id, silicon.VERSION)
+        return self._json(rows[0][-1]) if rows else None
+
+    def signatures(self, model: str) -> list[silicon.Signature]:
+        clause = f"WHERE model = ? AND version = ? ORDER BY tag DESC LIMIT {PROFILE_TAGS}"
+        rows = self._get("signatures", clause, model, silicon.VERSION, skip=True)
+        return [self._json(row[-1]) for row in rows]
+
+    def probed_models(self) -> list[str]:
+        return [model for (model,) in self._rows("SELECT DISTINCT model FROM signatures")]
 
     # Calibrations and the audit log.
 
@@ -395,7 +417,7 @@ class Store(Database):
         record = _dumps(store_rows.correction_record(correction))
         with self.transaction():
             self._put("calibrations", None, now(), station, link, product, tags, record)
-            self._revise()
+            self.revise()
 
     def calibrations(self, station: str, link: int, product: str) -> list[Correction]:
         """Newest first."""

@@ -17,6 +17,7 @@ from rfprint.tags.verifier.decision import ChipCheck, judge_model, most_like, pl
 from rfprint.tags.verifier.drift import DriftWatch
 from rfprint.tags.verifier.knowledge import Knowledge, repeats_rn16s
 from rfprint.tags.verifier.scoring import Difference
+from rfprint.tags.verifier.silicon import UNSOUND, joined, judge_design
 from rfprint.tags.verifier.wording import because, words
 from rfprint.verdict import COUNTERFEIT, FAIL, GENUINE, INCONCLUSIVE, NOT_MADE, PASS, Verdict
 
@@ -31,7 +32,8 @@ log = logging.getLogger(__name__)
 class Verifier:
     """`name` claims one enrolled tag. `product` asks only whether a tag is of that product line.
     `station` names where the tags are read, for its calibrations and for the record. With `watch`,
-    it notices when tag after tag differs alike, so a verdict can depend on those before it."""
+    it notices when tag after tag differs alike, so a verdict can depend on those before it.
+    `model_only` asks only whether it is the chip that its TID names, as a tagless store does."""
 
     def __init__(
         self,
@@ -41,6 +43,7 @@ class Verifier:
         product: str | None = None,
         station: str | None = None,
         watch: bool = False,
+        model_only: bool = False,
     ) -> None:
         if not 1e-6 <= false_accept <= 0.5:
             raise InputError(
@@ -57,6 +60,14 @@ class Verifier:
         self._tid_models = {model_of(tag.tid) for tag in members}
         self._watches: dict[str, DriftWatch] | None = {} if watch else None
         self._drifting: set[str] = set()
+        self._model_only = model_only or (
+            not store.tags(1) and bool(self._knowledge.designs.profiles())
+        )
+
+    def needs_few_reads(self, epc: str) -> bool:
+        """Whether a TID and a silicon probe can settle this EPC's verdict."""
+        tags = [] if self._product else self._candidates(epc)
+        return self._model_only or (bool(tags) and all(map(self._knowledge.designs.decides, tags)))
 
     def prepare(self, epc: str, link: Link) -> None:
         """Does the slow part ahead of a verdict on this EPC."""
@@ -68,7 +79,7 @@ class Verifier:
         """A verdict for each EPC, or one that says why there is none."""
         verdicts = self.judge_together(evidence.presentations())
         for epc in evidence.unmeasured_epcs():
-            known = self._product is not None or self._candidates(epc)
+            known = self._model_only or self._product is not None or self._candidates(epc)
             verdicts.append(self.stamped(because("unmeasured") if known else self._unknown(), epc))
         cause = no_tag or why_no_epc(evidence.failures)
         return verdicts or [self.stamped(because("no-tag", cause=cause), None)]
@@ -81,7 +92,9 @@ class Verifier:
 
     def _judge(self, seen: Presentation, shifts: Shifts) -> Verdict:
         placement = seen.placement
-        if self._product is not None:
+        if self._model_only:
+            verdict = judge_design(self._knowledge.designs, seen)
+        elif self._product is not None:
             verdict = self._judge_product(self._product, seen, shifts)
         elif not (tags := self._candidates(seen.epc)):
             verdict = self._unknown()
@@ -95,8 +108,7 @@ class Verifier:
 
     def stamped(self, verdict: Verdict, epc: str | None, tid: str = "") -> Verdict:
         """With the keys that every verdict on a tag has."""
-        chip = _CHIP_CHECK.get(verdict.details["code"], NOT_MADE)
-        checks = {"tid": NOT_MADE, "silicon": NOT_MADE, "chip": chip}
+        checks = dict.fromkeys(("tid", "silicon", "chip"), NOT_MADE)
         return verdict.about(
             epc=epc,
             tid=tid or None,
@@ -120,9 +132,12 @@ class Verifier:
             return verdict.about(name=tags[0].name, checks={"tid": FAIL})
         # A clone gets a try at each tag with its EPC, so they share the false-accept rate.
         verdicts = [
-            self._judge_tag(tag, seen, shifts, len(possible)).about(
-                name=tag.name, checks={"tid": tid}
-            )
+            joined(
+                _with_chip_check(self._judge_tag(tag, seen, shifts, len(possible))),
+                seen,
+                tid,
+                self._knowledge.designs.check(seen, tag),
+            ).about(name=tag.name)
             for tag, tid in possible
         ]
         order = {GENUINE: 2, INCONCLUSIVE: 1, COUNTERFEIT: 0}
@@ -189,6 +204,16 @@ class Verifier:
             )
         else:
             verdict = _trusting(self._judge_type(product, seen, shifts), shifts, product)
+            silicon = self._knowledge.designs.check(seen)
+            # Where every tag of the product has a TID, its model is the product's type.
+            if (
+                silicon.outcome == PASS
+                and None not in known
+                and verdict.verdict == INCONCLUSIVE
+                and verdict.details["code"] not in UNSOUND
+            ):
+                verdict = because("named-model", model=chip_name(seen.tid))
+            verdict = joined(_with_chip_check(verdict), seen, NOT_MADE, silicon)
         return verdict.about(product=product)
 
     def _judge_type(self, product: str, seen: Presentation, shifts: Shifts) -> Verdict:
@@ -209,6 +234,10 @@ class Verifier:
             for one in (whole, *parts)
         )
         return _as_a_whole(seen, verdict, of_parts)
+
+
+def _with_chip_check(verdict: Verdict) -> Verdict:
+    return verdict.about(checks={"chip": _CHIP_CHECK.get(verdict.details["code"], NOT_MADE)})
 
 
 def _instead(verdict: Verdict, reason: Verdict) -> Verdict:

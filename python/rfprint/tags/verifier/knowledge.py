@@ -14,6 +14,7 @@ from rfprint.tags.store import Enrolled, Store, Tag
 from rfprint.tags.verifier.catalogue import Catalogue
 from rfprint.tags.verifier.decision import most_like
 from rfprint.tags.verifier.drift import reference_shift
+from rfprint.tags.verifier.silicon import Designs
 
 LONGEST_NAME = 200
 _MOST_CATALOGUES = 64
@@ -50,6 +51,7 @@ class Knowledge:
     def __init__(self, store: Store, station: str | None) -> None:
         check_names(station)
         self.store, self.station = store, station or ""
+        self.designs = Designs(store)
         self.is_held = False  # the populations are not loaded again when the store changes
         self._revision = -1
         self._populations: dict[tuple[int, str], dict[int, list[Placement]]] = {}

@@ -8,13 +8,24 @@ from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, SAME_MODEL, UNKN
 
 _CALIBRATE = "use `rfprint calibrate`"
 _REASONS = {
-    GENUINE: {"same-chip": "it matches the enrolled chip, as few others of its model would"},
+    GENUINE: {
+        "same-chip": "it matches the enrolled chip, as few others of its model would",
+        "tid-and-silicon": (
+            "it has the enrolled serial number, and behaves as that model of chip does"
+        ),
+    },
     SAME_MODEL: {
-        "same-model": "its chip is of the product line's type; which chip it is was not checked"
+        "same-model": "its chip is of the product line's type; which chip it is was not checked",
+        "named-model": (
+            "it behaves as the {model} that its TID names; which chip it is was not checked"
+        ),
     },
     UNKNOWN: {"not-enrolled": "this EPC is not enrolled{name}"},
     COUNTERFEIT: {
         "other-tid": "its TID is {tid}, not the enrolled {enrolled}",
+        "other-silicon": (
+            "its TID names {model}, but it behaves as another design, above all in {trait}"
+        ),
         "other-chip": "it differs from the enrolled chip, most of all in {trait} ({by:+.4g})",
         "other-model": "its chip is unlike those of the product line, most of all in {trait}",
         "other-tid-model": "its TID names {model}, which the product line does not use",
@@ -44,7 +55,18 @@ _REASONS = {
             "its RN16s are those of an enrolled placement, so this is that recording or a replay "
             "of it; record the tag afresh"
         ),
+        "silicon-unclear": (
+            "the probe neither confirms nor refutes its design ({trait}); hold it still in a "
+            "stronger field and try again"
+        ),
+        "not-probed": (
+            "no TID and silicon probe were heard; use `station`, `record --probe` or a file from "
+            "`probe`"
+        ),
         # The store.
+        "no-profile": (
+            "the silicon of {model} is not known; enrol five such tags, or use `profiles import`"
+        ),
         "shared-epc": "{tags} enrolled tags share this EPC; say which with --name",
         "other-link": "it was enrolled with {enrolled}, not {link}; use those settings",
         "no-placement": "it has no good placements; enrol it again",
