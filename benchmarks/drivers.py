@@ -10,9 +10,11 @@ from drivers import DriverRig, obstacle
 from rfprint import open_recording
 from rfprint.cli.grc import compile_flowgraph, share
 from rfprint.sim.bench import Bench
+from rfprint.sim.chips import Chip
+from rfprint.sim.designs import CLONES
 from rfprint.tags.decode import Decoding
 
-TAGS, PLACEMENTS, SECONDS = 8, 2, 20
+TAGS, SECONDS = 6, 20
 
 
 def record(rig: DriverRig, slow: int) -> None:
@@ -31,7 +33,7 @@ def record(rig: DriverRig, slow: int) -> None:
         path.unlink()
 
 
-def results(rig: DriverRig, command: list[str], chips: list) -> Iterator[dict]:
+def results(rig: DriverRig, command: list[str], chips: list[Chip]) -> Iterator[dict]:
     rig.bench.present(chips[0])
     with rig.running(command, 900) as lines:
         for chip in chips[1:]:
@@ -44,7 +46,7 @@ def station(rig: DriverRig, name: str, **device: int) -> None:
     store = rig.folder / f"{name}{sum(device.values())}.db"
     shared = ["--region", "fcc", "--positioner", rig.positioner]
     if name == "station":
-        words = ["station", store, *shared, "--tid-words", 6]
+        words = ["station", store, *shared]
         verify, enrol = rig.command(*words, **device), rig.command(*words, "--enroll", **device)
     else:
         program = compile_flowgraph(share(f"examples/rfprint/{name}.grc"), rig.folder)
@@ -59,15 +61,15 @@ def station(rig: DriverRig, name: str, **device: int) -> None:
         ]
         enrol = [*verify, "--enroll", "1"]
     chips = [rig.bench.stock(number) for number in range(TAGS)]
-    enrolled = sum("refused" not in line for line in results(rig, enrol, PLACEMENTS * chips))
-    clones = [rig.bench.factory.clone(chip) for chip in chips]
+    enrolled = sum("refused" not in line for line in results(rig, enrol, chips))
+    clones = [rig.bench.factory.clone(chip, kind) for chip, kind in zip(chips, 2 * CLONES)]
     verdicts = list(results(rig, verify, chips + clones))
     tally = [
         dict(Counter(line["verdict"] for line in part))
         for part in (verdicts[:TAGS], verdicts[TAGS:])
     ]
     print(
-        f"{name} {device}: {enrolled} of {PLACEMENTS * TAGS} placements enrolled; genuine tags "
+        f"{name} {device}: {enrolled} of {TAGS} tags enrolled; genuine tags "
         f"{tally[0]}; clones {tally[1]}; {sum(line['moves'] for line in verdicts)} moves",
         flush=True,
     )
@@ -81,7 +83,6 @@ def run(folder: Path) -> None:
             continue
         with closing(DriverRig(Bench(0, visit=5), folder, driver)) as rig:
             record(rig, 1)
-            record(rig, 3)
             station(rig, "station", transport_us=100)
             station(rig, f"{driver}_station", transport_us=100)
             station(rig, "station", transport_us=5000)

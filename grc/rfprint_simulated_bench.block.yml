@@ -17,6 +17,16 @@ parameters:
   label: Transport Delay (s)
   dtype: real
   default: 50e-6
+- id: population
+  label: Population
+  dtype: enum
+  default: measured
+  options:
+  - measured
+  - optimistic
+  option_labels:
+  - As real chips were measured
+  - Optimistic
 - id: real_time
   label: Real Time
   dtype: bool
@@ -34,7 +44,7 @@ asserts:
 value: '${ type(''bench'', (), dict(positioner_address='''', store='''', travel_m=(0.1, 0.4), __repr__=lambda _: ''simulated bench''))() }'
 templates:
   imports: import rfprint
-  var_make: self.${id} = ${id} = rfprint.simulated_bench(seed=${seed}, sample_rate=${sample_rate}, transport_s=${transport_s}, real_time=${real_time})
+  var_make: self.${id} = ${id} = rfprint.simulated_bench(seed=${seed}, sample_rate=${sample_rate}, transport_s=${transport_s}, real_time=${real_time}, population='${population}')
 documentation: |
   Tags on a rail in a room, for the other Simulation blocks to share. Give them this block's ID.
 

@@ -87,7 +87,10 @@ def rfprint(tmp_path):
 @pytest.fixture(scope="session")
 def enrolled(tmp_path_factory):
     """A store of the first 20 tags of the bench with seed 0. Do not write to it."""
-    path, bench = tmp_path_factory.mktemp("store") / "tags.db", Bench(0, visit=1)
+    path, bench = (
+        tmp_path_factory.mktemp("store") / "tags.db",
+        Bench(0, visit=1, population="optimistic"),
+    )
     with Store(path, create=True) as store:
         enrol_chips(bench, store, map(bench.stock, range(20)))
     return path

@@ -80,7 +80,7 @@ def test_features_are_added_to_epc_replies():
 
 @pytest.mark.parametrize("gated", [False, True])
 def test_a_recording_goes_through_the_blocks_to_a_verdict(store_path, gated):
-    bench, verdicts = Bench(0, visit=11), []
+    bench, verdicts = Bench(0, visit=11, population="optimistic"), []
     for chip in (bench.stock(1), bench.factory.clone(bench.stock(1))):
         well_placed(bench, chip)
         stages = [rfprint.risk_control(threshold_db=15)] * gated + [

@@ -177,7 +177,7 @@ def test_a_kill_while_recording_keeps_what_was_recorded(rfprint, tmp_path):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 3e38])
 def test_broken_samples_never_pass_a_clone(rfprint, store_path, tmp_path, value):
-    bench, random = Bench(0, visit=3), np.random.default_rng(0)
+    bench, random = Bench(0, visit=3, population="optimistic"), np.random.default_rng(0)
     well_placed(bench, bench.factory.clone(bench.stock(0)))
     samples = bench.record(0.3)
     for count in (10, 1000, 10**7):

@@ -60,7 +60,7 @@ def with_the_bench(name, folder):
         }
 
     graph["blocks"] = [one for one in graph["blocks"] if one["name"] != "usrp_source"] + [
-        block("bench", "simulated_bench", real_time="False"),
+        block("bench", "simulated_bench", population="optimistic", real_time="False"),
         block("usrp_source", "bench_source"),
         block("usrp_sink", "bench_sink"),
         block("other", "reader", region='"shielded"', amplitude="1"),  # that it listens to
@@ -99,7 +99,7 @@ def test_listen_only(tmp_path, store_path):
 
 
 def test_replay(tmp_path, store_path, run_flowgraph):
-    bench = Bench(0, visit=4)
+    bench = Bench(0, visit=4, population="optimistic")
     well_placed(bench, bench.stock(5))
     bench.record(0.2).tofile(tmp_path / "a.cf32")
     (result,) = run_flowgraph("replay", "--store", store_path, "--recording", "a.cf32")

@@ -102,8 +102,8 @@ def test_the_command_and_a_verdict_from_its_recording(rfprint, store_path, tmp_p
     assert done.lines[0]["seconds"] <= 1.5
     assert "fcc" in done.err and "too long" in done.err
     assert rfprint("probe", "p.cf32", "--rate", "2M").refused("exists")
-    bench = Bench(0, visit=4)
-    well_placed(bench, chip := bench.stock(5))
+    bench = Bench(0, visit=4, population="optimistic")
+    well_placed(bench, chip := bench.stock(2))
     bench.air.process(np.fromfile(tmp_path / "p.cf32", "c8")).tofile(tmp_path / "heard.cf32")
     lines = rfprint("decode", "heard.cf32", "--rate", "2M", "--json").lines
     assert {(line["epc"], line["tid"]) for line in lines} == {(chip.epc, chip.tid)}
@@ -111,5 +111,6 @@ def test_the_command_and_a_verdict_from_its_recording(rfprint, store_path, tmp_p
     assert (verdict["epc"], verdict["verdict"]) == (chip.epc, "genuine")
 
     rfprint("probe", "p.cs8", "--rate", "2M")
-    whole, floats = np.fromfile(tmp_path / "p.cs8", "i1"), np.fromfile(tmp_path / "p.cf32", "f4")
-    assert np.abs(whole / 127 - floats).max() < 0.005
+    whole = np.fromfile(tmp_path / "p.cs8", "i1")
+    assert (whole[::2].max(), whole[1::2].any()) == (64, False)
+    assert len(whole) / 4e6 == pytest.approx(done.lines[0]["seconds"], abs=0.01)

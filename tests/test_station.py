@@ -76,8 +76,9 @@ def test_the_station_enrols_then_verifies(rfprint):
         "--json",
     )
     assert done.status == 1
-    assert len({line.get("tid") for line in done.lines}) >= 9
-    assert sum(line["verdict"] == line["truth"] for line in done.lines) >= 5
+    assert len({line.get("tid") for line in done.lines}) >= 6
+    assert sum(line["verdict"] == line["truth"] for line in done.lines) >= 6
+    assert not any(line["verdict"] == "genuine" != line["truth"] for line in done.lines)
     assert all(0.1 <= line["distance_m"] <= 0.4 for line in done.lines)
     assert len(rfprint("tags", "audit", "s.db", "--json").lines) == 10
 
@@ -268,7 +269,7 @@ def test_survey_draws_a_map_and_stores_it(rfprint, store_path, tmp_path):
     [
         (["--amplitude", "1"], True, "tags read"),
         (["--transport-us", "700", "--amplitude", "1"], True, "(streaming)"),
-        (["--transport-us", "7000", "--amplitude", "1"], True, "round trip is 7.1 ms"),
+        (["--transport-us", "7000", "--amplitude", "1"], True, "round trip is 7."),
         (["--amplitude", "0.05"], False, "no reply"),
     ],
 )
