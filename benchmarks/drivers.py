@@ -65,8 +65,7 @@ def station(rig: DriverRig, name: str, **device: int) -> None:
     clones = [rig.bench.factory.clone(chip, kind) for chip, kind in zip(chips, 2 * CLONES)]
     verdicts = list(results(rig, verify, chips + clones))
     tally = [
-        dict(Counter(line["verdict"] for line in part))
-        for part in (verdicts[:TAGS], verdicts[TAGS:])
+        dict(Counter(line["code"] for line in part)) for part in (verdicts[:TAGS], verdicts[TAGS:])
     ]
     print(
         f"{name} {device}: {enrolled} of {TAGS} tags enrolled; genuine tags "
@@ -82,7 +81,7 @@ def run(folder: Path) -> None:
             print(f"skipped: {reason}")
             continue
         with closing(DriverRig(Bench(0, visit=5), folder, driver)) as rig:
-            record(rig, 1)
+            record(rig, 3)
             station(rig, "station", transport_us=100)
             station(rig, f"{driver}_station", transport_us=100)
             station(rig, "station", transport_us=5000)

@@ -15,6 +15,8 @@ using namespace gen2;
 /// A part takes about 45 ms, so that a hop or a hiccup costs little.
 constexpr size_t parts_per_round = 4;
 constexpr double subject_memory_s = 2;
+/// Nothing in a part waits for an answer, so it is sent well ahead, and rides out a busy host.
+constexpr double slack_s = 0.02;
 
 struct Sweep {
     double ratio, shortest_trcal_s, longest_trcal_s;
@@ -133,6 +135,8 @@ void SiliconProbing::begin(bool whole_rounds)
                     steps.push_back({select, brisk});
             std::ranges::move(subject.parts.back(), std::back_inserter(steps));
             subject.parts.pop_back();
+            for (Step& step : std::span(steps).first(steps.size() - 1))
+                step.slack_s = slack_s;
         } while (whole_rounds && !subject.parts.empty());
     }
 }
