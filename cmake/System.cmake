@@ -28,7 +28,7 @@ set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION hamradio)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "gnuradio, python3-dateutil, python3-dpkt, python3-h5py, \
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "gnuradio, python3-dateutil, python3-h5py, \
 python3-matplotlib, python3-openpyxl, python3-pandas, python3-pywt, python3-rich, python3-scipy, \
 python3-serial, python3-sklearn, python3-soundfile, python3-zmq")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gnuradio-dev, python3-distributed, python3-torch")
