@@ -304,3 +304,10 @@ def test_real_bursts_with_no_quiet_before_them(data):
     assert fitted.judge(examples[1].burst).details["label"] is not None
     noise = Burst(other.noise(np.random.default_rng(0), 480).astype("c8"), 30e6)
     assert "no burst" in fitted.judge(noise).reason
+
+
+@pytest.mark.parametrize("option", [("--channels", "2"), ("--columns", "i,q"), ("--format", "cu8")])
+def test_an_option_that_rows_of_bursts_cannot_obey_is_refused(tmp_path, rfprint, option):
+    np.savez(tmp_path / "rows.npz", a=np.ones((9, 400)), b=np.ones((9, 400)))
+    done = rfprint("transient", "train", "a.model", "rows.npz", *option)
+    assert done.refused(f"leave out {option[0]}")

@@ -34,27 +34,30 @@ def _has_rows(array: np.ndarray) -> bool:
     return is_table and not is_pair
 
 
-def _rows(path: str | Path, array: np.ndarray, rate: float | None) -> Iterator[Recording]:
+def _rows(path: str | Path, array: np.ndarray, opener: Opener) -> Iterator[Recording]:
+    for option in ("format", "channel", "channels", "columns"):
+        if getattr(opener, option):
+            raise InputError(f"{path} holds a burst in each row; leave out --{option}")
     for row in array:
-        yield checked(Recording.from_array(row, rate or 0, str(path)))
+        yield checked(Recording.from_array(row, opener.rate or 0, str(path)))
 
 
 def recordings_in(path: str | Path, opener: Opener) -> Iterator[Recording]:
     if str(path).lower().endswith((".npy", ".npz")) and Path(path).is_file():
         tables = [array for array in named_arrays(Path(path)).values() if _has_rows(array)]
         for array in tables:
-            yield from _rows(path, array, opener.rate)
+            yield from _rows(path, array, opener)
         if tables:
             return
     yield opener(path)
 
 
-def _from_archive(path: Path, rate: float | None) -> Iterator[tuple[Recording, str, str]]:
+def _from_archive(path: Path, opener: Opener) -> Iterator[tuple[Recording, str, str]]:
     arrays = named_arrays(path)
     tables = {name: array for name, array in arrays.items() if _has_rows(array)}
     labels = next((array for name, array in arrays.items() if name.lower() in LABEL_NAMES), None)
     if labels is not None and [len(table) for table in tables.values()] == [labels.size]:
-        for recording, label in zip(_rows(path, tables.popitem()[1], rate), labels.ravel()):
+        for recording, label in zip(_rows(path, tables.popitem()[1], opener), labels.ravel()):
             yield recording, str(label), ""
         return
     if len(tables) < 2:
@@ -67,7 +70,7 @@ def _from_archive(path: Path, rate: float | None) -> Iterator[tuple[Recording, s
     has_positions = all(parts) and 1 < len(stems) < len(parts)
     for (name, table), part in zip(tables.items(), parts):
         label, position = part.groups() if part and has_positions else (name, "")
-        yield from ((recording, label, position) for recording in _rows(path, table, rate))
+        yield from ((recording, label, position) for recording in _rows(path, table, opener))
 
 
 def _chosen(files: list[Path], opener: Opener) -> list[Path]:
@@ -93,7 +96,7 @@ def read_examples(path: str | Path, opener: Opener) -> list[Example]:
     or from an .npz file."""
     path = Path(path)
     if path.suffix.lower() == ".npz" and path.is_file():
-        sources = _from_archive(path, opener.rate)
+        sources = _from_archive(path, opener)
     else:
         sources = (
             (recording, file.label, file.place)
