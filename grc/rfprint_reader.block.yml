@@ -45,6 +45,17 @@ parameters:
   dtype: int
   default: '0'
   hide: part
+- id: probe
+  label: Probe the Silicon
+  dtype: bool
+  default: 'False'
+  options:
+  - 'False'
+  - 'True'
+  option_labels:
+  - 'No'
+  - 'Yes'
+  hide: part
 - id: blf_hz
   label: BLF (Hz)
   dtype: real
@@ -155,10 +166,10 @@ asserts:
 - ${ 0 <= tid_words <= 32 }
 templates:
   imports: import rfprint
-  make: rfprint.reader(sample_rate=${sample_rate}, region=${region}, frequency_hz=${frequency_hz}, amplitude=${amplitude}, select_epc=${select_epc}, tid_words=${tid_words}, blf_hz=${blf_hz}, tari_s=${tari_s},
+  make: rfprint.reader(sample_rate=${sample_rate}, region=${region}, frequency_hz=${frequency_hz}, amplitude=${amplitude}, select_epc=${select_epc}, tid_words=${tid_words}, probe=${probe}, blf_hz=${blf_hz}, tari_s=${tari_s},
     miller=${miller}, pilot=${pilot}, session=${session}, first_q=${first_q}, latency_s=${latency_s}, way=${way})
   callbacks:
-  - set(amplitude=${amplitude}, blf_hz=${blf_hz}, tari_s=${tari_s}, miller=${miller}, pilot=${pilot}, session=${session}, select_epc=${select_epc}, tid_words=${tid_words}, latency_s=${latency_s}, way=${way})
+  - set(amplitude=${amplitude}, blf_hz=${blf_hz}, tari_s=${tari_s}, miller=${miller}, pilot=${pilot}, session=${session}, select_epc=${select_epc}, tid_words=${tid_words}, probe=${probe}, latency_s=${latency_s}, way=${way})
 documentation: |
   Reads and writes Gen2 tags. THIS BLOCK TRANSMITS, once a region is chosen.
 
@@ -172,5 +183,6 @@ documentation: |
 
   Region: fcc, etsi, etsi-upper, china, or shielded for a bench that radiates nothing.
   Fixed Frequency: 0 hops. ETSI and a shielded bench may stay on one.
+  Probe the Silicon: asks each tag for other link frequencies, so that the verifier can tell its design.
   Latency: the least time from a received sample to the transmitted one that answers it. The reader raises it as its radio needs, and past about 1 ms reads without ACKs.
 file_format: 1

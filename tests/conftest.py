@@ -11,9 +11,11 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 import pytest
 
+from helpers import well_placed
 from rfprint.cli.grc import compile_flowgraph
 from rfprint.sim.bench import Bench
-from rfprint.sim.visits import enrol_chips
+from rfprint.sim.visits import enrol_chips, observe_probed
+from rfprint.tags.enrolment import enrol
 from rfprint.tags.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -99,6 +101,17 @@ def enrolled(tmp_path_factory):
 @pytest.fixture
 def store_path(enrolled, tmp_path):
     return Path(shutil.copy(enrolled, tmp_path / "tags.db"))
+
+
+@pytest.fixture
+def probed_store(tmp_path):
+    """Five tags of the measured population, each touched once, with its TID and a probe."""
+    bench = Bench(0, visit=1)
+    with Store(path := tmp_path / "probed.db", create=True) as store:
+        for chip in map(bench.stock, range(5)):
+            well_placed(bench, chip)
+            enrol(store, [("bench", observe_probed(bench))])
+    return path
 
 
 @pytest.fixture

@@ -13,13 +13,9 @@ import pytest
 import rfprint as package
 from conftest import ROOT
 from drivers import ENVIRONMENT, ISOLATED, DriverRig, obstacle
-from helpers import well_placed
 from rfprint.cli.grc import compile_flowgraph
 from rfprint.sim.bench import Bench
-from rfprint.sim.visits import observe_probed
 from rfprint.station.presets import PRESETS
-from rfprint.tags.enrolment import enrol
-from rfprint.tags.store import Store
 
 NEW = "111122223333444455556666"
 
@@ -92,15 +88,10 @@ def test_doctor_keeps_below_a_gain_that_was_given(rig):
 @pytest.mark.parametrize(
     "rig, device", [("usrp", {"slow": 2}), ("soapy", {"transport_us": 5000})], indirect=["rig"]
 )
-def test_the_compiled_station_passes_a_tag_and_refuses_its_clone(rig, device):
-    bench = Bench(0, visit=1)
-    with Store(store_path := rig.folder / "tags.db", create=True) as store:
-        for chip in map(bench.stock, range(5)):
-            well_placed(bench, chip)
-            enrol(store, [("bench", observe_probed(bench))])
+def test_the_compiled_station_passes_a_tag_and_refuses_its_clone(rig, device, probed_store):
     program = compile_flowgraph(ROOT / "apps" / f"{rig.driver}_station.grc", rig.folder)
     assert ("station.arm()" in program.read_text()) == (rig.driver == "usrp")
-    command = [sys.executable, program, "--store", store_path, "--region", "fcc"]
+    command = [sys.executable, program, "--store", probed_store, "--region", "fcc"]
     command += ["--address", rig.arguments(**device), "--positioner", rig.positioner]
     clone = rig.bench.factory.clone(rig.bench.stock(1), "rewritable", 3)
     with rig.running(command, 120) as results:

@@ -60,10 +60,11 @@ def with_the_bench(name, folder):
         }
 
     graph["blocks"] = [one for one in graph["blocks"] if one["name"] != "usrp_source"] + [
-        block("bench", "simulated_bench", population="optimistic", real_time="False"),
+        block("bench", "simulated_bench", real_time="False"),
         block("usrp_source", "bench_source"),
         block("usrp_sink", "bench_sink"),
-        block("other", "reader", region='"shielded"', amplitude="1"),  # that it listens to
+        # The reader that it listens to.
+        block("other", "reader", region='"shielded"', amplitude="1", tid_words="6", probe="True"),
     ]
     graph["connections"] += [
         line.split()
@@ -79,7 +80,7 @@ def with_the_bench(name, folder):
     return program
 
 
-def test_listen_only(tmp_path, store_path):
+def test_listen_only(tmp_path, probed_store):
     name = "listen_only"
     program = compile_flowgraph(APPS / f"{name}.grc", tmp_path).read_text()
     assert "set_auto_dc_offset(False" in program and "set_auto_iq_balance(False" in program
@@ -90,7 +91,7 @@ def test_listen_only(tmp_path, store_path):
         sys.executable,
         with_the_bench(name, folder),
         "--store",
-        store_path,
+        probed_store,
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         line = next((line for line in process.stdout if line.startswith("{")), "{}")
