@@ -94,6 +94,17 @@ def test_a_recording_goes_through_the_blocks_to_a_verdict(store_path, gated):
     assert verdicts == ["genuine", "counterfeit"]
 
 
+def test_a_clone_is_inspected_however_quickly_the_tags_before_it_were_changed():
+    bench = Bench(0, visit=11)
+    chips = [*map(bench.stock, range(5)), bench.factory.clone(bench.stock(0))]
+    parts = []
+    for chip in chips:
+        well_placed(bench, chip)
+        parts.append(bench.record(0.3))
+    sent = through(np.concatenate(parts), rfprint.risk_control(threshold_db=10, reads=8))
+    assert sum(one["type"] == "end" for one in sent) == len(chips)
+
+
 def _broken_pdus(good):
     metadata, vector = pmt.car(good), pmt.cdr(good)
 

@@ -61,6 +61,7 @@ class risk_control(MessageBlock):
         self._inspection: Inspection | None = None
         self._number = self._request = 0
         self._last_seen_s: dict[str, float] = {}
+        self._began_s = math.inf  # when the inspection first heard anything
         self._stopping = threading.Event()
 
     def begin(self) -> None:
@@ -89,6 +90,7 @@ class risk_control(MessageBlock):
         if running := self._running():
             running.fail("another tag was presented first")
         self._number += 1
+        self._began_s = math.inf
         self.send(
             "status", pack({"inspection": self._number, "threshold_db": self.policy.threshold_db})
         )
@@ -100,8 +102,13 @@ class risk_control(MessageBlock):
             self._start(None, read["command_start_s"])
         if running := self._running():
             running.hear(read, time.monotonic())
-            # A search may pass through places where the tag is not read; it has not left.
-            self._last_seen_s = dict.fromkeys(self._last_seen_s, read["time_s"])
+            # A search may pass through places where its tags are not read; they have not left.
+            # Earlier tags must still expire, or one's clone would be taken for it and not judged.
+            self._began_s = min(self._began_s, read["time_s"])
+            self._last_seen_s = {
+                epc: read["time_s"] if at >= self._began_s else at
+                for epc, at in self._last_seen_s.items()
+            }
 
     def _is_new(self, read: Read) -> bool:
         if read["repaired"]:
