@@ -3,14 +3,20 @@
 from collections import Counter
 from pathlib import Path
 
-from helpers import well_placed
+import numpy as np
+
+from helpers import reads, well_placed
+from loops import Loop, some_tags
 from rfprint.sim.bench import Bench
 from rfprint.sim.chips import Chip
 from rfprint.sim.designs import DESIGNS, HELD_OUT
 from rfprint.sim.rig import Rig
 from rfprint.sim.visits import observe_probed
+from rfprint.station.blocks import OCCASIONAL_TID
 from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import Evidence
+from rfprint.tags.measurements.silicon import Probings
+from rfprint.tags.placement import FEWEST_READS
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
 
@@ -30,7 +36,26 @@ def visit(bench: Bench, chip: Chip) -> Evidence:
             return evidence
 
 
+def air_time_s(transport_s: float, seed: int) -> float:
+    """From a tag's arrival at a running, hopping reader to a whole probe and enough reads."""
+    loop = Loop([], transport_s, seed, probe=True, **OCCASIONAL_TID)
+    empty = loop.record(arrival_s := loop.rng.uniform(0.5, 0.9))
+    loop.show(some_tags(1, seed))
+    probings, count, whole = Probings(), 0, False
+    for read in reads(np.concatenate([empty, loop.record(2)]), all=True):
+        count += read["type"] == "epc"
+        if "probed" in read:
+            probings.add(read)
+            whole = probings.is_whole(read["probed"])
+        if whole and count >= FEWEST_READS:
+            return read["time_s"] - arrival_s
+    return np.inf
+
+
 def run(folder: Path) -> None:
+    for transport_s in (100e-6, 800e-6, 5e-3):
+        times = [air_time_s(transport_s, seed) for seed in range(15)]
+        print(f"air time at {transport_s} s: {np.median(times):.3f} s, at most {max(times):.3f}")
     tally: dict[str, Counter[str]] = {}
     for model in range(DESIGNS):
         bench = Bench(100 + model, visit=1)
