@@ -244,3 +244,8 @@ def test_a_tray_is_enrolled_and_verified_at_once(tmp_path, transport_s):
             "other-silicon",
         ]
         assert max(one["reads"] for one in verdicts.values()) < 40
+
+
+def test_the_station_succeeds_on_a_chip_of_the_named_model(rfprint, probed_store):
+    done = rfprint("station", probed_store, "--sim", "--model", "--count", "1", "--json")
+    assert (done.status, [line["verdict"] for line in done.lines]) == (0, ["same-model"])

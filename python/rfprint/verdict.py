@@ -10,6 +10,7 @@ UNKNOWN = "unknown"
 SAME_MODEL = "same-model"  # from a check of the chip's type alone
 
 # How each of the checks behind a verdict came out.
+PASSES = (GENUINE, SAME_MODEL)
 PASS, FAIL, NOT_MADE = "pass", "fail", "not made"
 
 
@@ -27,7 +28,7 @@ class Verdict:
     @property
     def passed(self) -> bool:
         """Whether the claim holds, be it of one radio or of its model."""
-        return self.verdict in (GENUINE, SAME_MODEL)
+        return self.verdict in PASSES
 
     def about(self, **details: Any) -> "Verdict":
         return Verdict(

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 Record = dict[str, Any]
-_COLOURS = {"genuine": 32, "counterfeit": 31, "inconclusive": 33, "unknown": 35}
+_COLOURS = {"genuine": 32, "same-model": 36, "counterfeit": 31, "inconclusive": 33, "unknown": 35}
 
 
 def say(message: str) -> None:

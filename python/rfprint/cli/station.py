@@ -12,6 +12,7 @@ from rfprint.sim.designs import CLONES
 from rfprint.station.flowgraph import Station
 from rfprint.tags.inspection import DEFAULT_READS
 from rfprint.tags.store import Store
+from rfprint.verdict import GENUINE, PASSES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -133,9 +134,7 @@ def run(arguments: argparse.Namespace) -> int:
             )
             try:
                 for record in itertools.islice(results, count):
-                    all_well &= (
-                        record.get("verdict", "genuine") == "genuine" and "refused" not in record
-                    )
+                    all_well &= record.get("verdict", GENUINE) in PASSES and "refused" not in record
                     table.add_all([record])
             except KeyboardInterrupt:
                 say("Stopping.")
