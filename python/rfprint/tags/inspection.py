@@ -103,7 +103,7 @@ class Inspection:
         if "probed" in read:
             self._note_probed(read)
         elif "asked" in read:
-            self._asked_s, self._reads_when_asked = age_s, len(self._reads)
+            self._asked_s, self._reads_when_asked = age_s, float(len(self._reads))
         elif read["type"] == "failure":
             self._failures[read["reason"]] += 1
             self._slots += 1
