@@ -248,7 +248,7 @@ private:
 
     const double d_rate;
     const size_t d_block; ///< samples per envelope sample
-    const PieSlicer d_slicer;
+    PieSlicer d_slicer;
     const Handler d_handler;
     const CommandHandler d_on_command;
     double d_frequency = 0;
