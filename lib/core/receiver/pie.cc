@@ -16,6 +16,8 @@ constexpr float dip_ratio = 0.85f; // so commands as shallow as 20 % are heard
 constexpr float carrier_off_ratio = 0.3f;
 constexpr double carrier_off_us = 50;         // no tag holds one state this long
 constexpr size_t longest_command_bits = 4200; // BlockWrite of 255 words
+constexpr size_t fewest_sure_bits = 18;       // an ACK
+constexpr float shallowest_share = 0.55f;
 
 float mean(std::span<const float> values)
 {
@@ -183,7 +185,7 @@ size_t PieSlicer::find_dip(std::span<const float> envelope, size_t from) const
     return from;
 }
 
-Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool final) const
+Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool final)
 {
     const size_t off_length = std::max<size_t>(carrier_off_us * d_per_us, 8 * d_stride);
     if (position + off_length > envelope.size())
@@ -233,7 +235,14 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
         if (!whole)
             continue;
         const CommandType type = classify_command(dip.bits);
-        if (type.reply != ReplyKind::any && type.crc_ok)
+        const bool valid = type.reply != ReplyKind::any && type.crc_ok;
+        const float depth = 1 - low / high;
+        if (valid && dip.bits.size() >= fewest_sure_bits)
+            d_depth = depth;
+        // A strong tag in noise can pass for a command, but a far shallower one than the reader's.
+        if (depth < shallowest_share * d_depth)
+            continue;
+        if (valid)
             return dip;
         if (dip.end > best.end)
             best = std::move(dip);

@@ -28,7 +28,7 @@ public:
     bool can_examine(size_t position, size_t size) const { return position + 2 * d_stride <= size; }
 
     /// Gives `undecided` if that takes more of the envelope, unless `final`.
-    Dip examine(std::span<const float> envelope, size_t position, bool final) const;
+    Dip examine(std::span<const float> envelope, size_t position, bool final);
 
     size_t stride() const { return d_stride; }
     /// How much of the envelope before a position both calls read.
@@ -37,6 +37,7 @@ public:
 private:
     double d_per_us;
     size_t d_stride;
+    float d_depth = 0; ///< of the last command that was sure, as a share of the carrier
 };
 
 } // namespace rfprint
