@@ -6,7 +6,7 @@ namespace rfprint
 {
 
 enum class Projection {
-    coherent,  ///< on the line through the tag's two states
+    coherent,  ///< in the direction that best parts the tag's two states from the noise
     magnitude, ///< the envelope, blind to a tag in quadrature with the leak
 };
 
@@ -15,7 +15,7 @@ enum class Projection {
 struct Channel {
     double carrier_level = 0;
     double carrier_offset_hz = 0;
-    double axis_rad = 0;       ///< direction of the projection at the window's first sample
+    double axis_rad = 0;       ///< of the line through the tag's states, at the first sample
     double on_axis_power = 0;  ///< over the whole window
     double off_axis_power = 0; ///< likewise; 0 for a real trace
     double quiet_power = 0;    ///< before a reply can start
@@ -32,6 +32,22 @@ struct Channel {
     }
 };
 
+/// How much more noise lies across the carrier than along it, in the tag's band. A listener's own
+/// oscillator puts it there. One window shows too little of that, so the last few count too.
+class NoiseShape
+{
+public:
+    /// `quiet` is the band before a reply can start, with the carrier on the real axis.
+    void learn(const Exchange& exchange, size_t block, Samples quiet);
+    /// The ratio of the two powers; exactly 1 unless it is beyond doubt.
+    float flatness() const;
+
+private:
+    double d_along = 0, d_across = 0, d_values = 0;
+    size_t d_block = 0;
+    int64_t d_last_window = -1;
+};
+
 /// Removes the carrier leak, with its offset and wander, and leaves the tag's signal as a real one.
 class Demodulator
 {
@@ -43,11 +59,14 @@ public:
 
 private:
     void sum_in_blocks(Samples window, size_t block);
+    Channel separate_straightened(const Exchange& exchange, Samples window,
+                                  std::span<float> baseband);
     Channel separate(const Exchange& exchange, Samples window, std::span<float> baseband,
                      bool may_have_spikes);
 
     Projection d_projection;
-    std::vector<Sample> d_copy, d_blocks, d_band;
+    NoiseShape d_noise;
+    std::vector<Sample> d_copy, d_straight, d_blocks, d_band;
 };
 
 } // namespace rfprint

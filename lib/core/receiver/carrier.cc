@@ -11,17 +11,6 @@ namespace rfprint
 namespace
 {
 
-void rotate(Samples samples, double turn, std::span<Sample> result)
-{
-    const Sample step(std::polar(1.0, turn));
-    Sample phase(1);
-#if VOLK_VERSION >= 030100
-    volk_32fc_s32fc_x2_rotator2_32fc(result.data(), samples.data(), &step, &phase, samples.size());
-#else
-    volk_32fc_s32fc_x2_rotator_32fc(result.data(), samples.data(), step, &phase, samples.size());
-#endif
-}
-
 Sample mean(Samples samples)
 {
     return std::accumulate(samples.begin(), samples.end(), Sample()) /
@@ -29,6 +18,17 @@ Sample mean(Samples samples)
 }
 
 } // namespace
+
+void rotate(Samples samples, double turn, std::span<Sample> result, double first_rad)
+{
+    const Sample step(std::polar(1.0, turn));
+    Sample phase(std::polar(1.0, first_rad));
+#if VOLK_VERSION >= 030100
+    volk_32fc_s32fc_x2_rotator2_32fc(result.data(), samples.data(), &step, &phase, samples.size());
+#else
+    volk_32fc_s32fc_x2_rotator_32fc(result.data(), samples.data(), step, &phase, samples.size());
+#endif
+}
 
 CarrierTrack::CarrierTrack(std::span<const Sample> blocks, size_t block, size_t blocks_per_segment,
                            size_t samples)
@@ -61,6 +61,26 @@ double carrier_turn(std::span<const Sample> blocks, size_t block)
     return std::isfinite(product.real() + product.imag()) ? std::arg(product) / block : 0;
 }
 
+double refined_turn(std::span<const Sample> blocks, size_t block, double turn)
+{
+    const double period = 2 * std::numbers::pi / std::abs(turn * block);
+    if (!(2 * period < blocks.size()) || period < 4)
+        return turn;
+    // Over a whole turn the offset cancels. Sums far apart then tell more than neighbours do.
+    const size_t length = std::lround(period);
+    std::vector<Sample> still(blocks.size()), sums(blocks.size() / length);
+    rotate(blocks, -turn * block, still);
+    sum_blocks(still.data(), length, sums);
+    double error = 0;
+    for (size_t lag : {size_t{1}, sums.size() / 2}) {
+        Sample product;
+        for (size_t k = lag; k < sums.size(); ++k)
+            product += times_conjugate(sums[k], sums[k - lag]);
+        error += std::remainder(std::arg(product) - error * lag, 2 * std::numbers::pi) / lag;
+    }
+    return std::isfinite(error) ? turn + error / (length * block) : turn;
+}
+
 void stop_carrier(Samples window, std::span<const Sample> blocks, size_t block, double turn,
                   std::vector<Sample>& result)
 {
@@ -84,6 +104,22 @@ void stop_carrier(Samples window, std::span<const Sample> blocks, size_t block, 
                 sample -= offset + times_conjugate(image, sample);
     }
     rotate(result, -turn, result);
+}
+
+RFPRINT_VECTORISED void straighten(const CarrierTrack& carrier, Samples window,
+                                   std::span<Sample> result)
+{
+    const float* in = reinterpret_cast<const float*>(window.data());
+    float* out = reinterpret_cast<float*>(result.data());
+    for (const auto& [from, to, start, slope, heading] : carrier.lines()) {
+        const Sample first = start * (1 / carrier.level()), step = slope * (1 / carrier.level());
+        for (size_t i = from; i < to; ++i) {
+            const float past = static_cast<int>(i - from), x = in[2 * i], y = in[2 * i + 1];
+            out[2 * i] = std::sqrt(x * x + y * y);
+            out[2 * i + 1] =
+                y * (first.real() + past * step.real()) - x * (first.imag() + past * step.imag());
+        }
+    }
 }
 
 void blank_spikes(const CarrierTrack& carrier, std::span<Sample> window)

@@ -25,6 +25,9 @@ RFPRINT_INLINE Sample direction(Sample z)
     return length > 0 ? z * (1 / length) : Sample(1);
 }
 
+/// Turns the first sample by `first_rad`, and each of the others by `turn` more than the last.
+void rotate(Samples samples, double turn, std::span<Sample> result, double first_rad = 0);
+
 /// The carrier as straight lines between smoothed means of whole segments.
 class CarrierTrack
 {
@@ -38,6 +41,13 @@ public:
     CarrierTrack(std::span<const Sample> blocks, size_t block, size_t blocks_per_segment,
                  size_t samples);
 
+    /// For a window that has been straightened, whose carrier only noise turns off the real axis.
+    void head_along_real_axis()
+    {
+        for (Line& line : d_lines)
+            line.heading = 1;
+    }
+
     float level() const { return d_level; }
     std::span<const Line> lines() const { return d_lines; }
 
@@ -49,10 +59,17 @@ private:
 /// The carrier's turn per sample, in radians.
 double carrier_turn(std::span<const Sample> blocks, size_t block);
 
+/// A DC offset pulls `carrier_turn` toward zero. This mends that, given two turns or more.
+double refined_turn(std::span<const Sample> blocks, size_t block, double turn);
+
 /// Stops the carrier turning. A receiver's DC offset and IQ imbalance would then turn instead, and
 /// can outweigh a tag, so they are taken out too. `blocks` are the window's.
 void stop_carrier(Samples window, std::span<const Sample> blocks, size_t block, double turn,
                   std::vector<Sample>& result);
+
+/// Phase noise moves samples along an arc. This lays the arc straight: the real part becomes the
+/// magnitude, and the imaginary part what lies across the carrier.
+void straighten(const CarrierTrack& carrier, Samples window, std::span<Sample> result);
 
 /// Puts the carrier in place of samples that stray much further from it than their neighbours do.
 void blank_spikes(const CarrierTrack& carrier, std::span<Sample> window);

@@ -18,6 +18,8 @@ constexpr size_t chips_per_segment = 8;
 constexpr double largest_untreated_turn_rad = 0.05;
 /// Neither noise nor a reply peaks this far above its mean power.
 constexpr float spike_power_ratio = 30;
+/// The pull of the real axis, beside a scatter in `doubled_axis` of a quarter per root of a value.
+constexpr float lean = 2;
 
 /// About half a chip, in whole vectors where there are samples to spare.
 size_t block_for(double chip)
@@ -135,14 +137,32 @@ RFPRINT_VECTORISED void band_pass(std::span<const Sample> blocks, size_t block,
     }
 }
 
+void squeeze(std::span<Sample> band, float across)
+{
+    if (across != 1)
+        for (Sample& value : band)
+            value.imag(value.imag() * across);
+}
+
+/// How many of the window's samples come before the earliest reply.
+size_t quiet_samples(const Exchange& exchange, size_t window_size)
+{
+    const Link link = exchange.link.known() ? exchange.link : Link{fastest_blf_hz};
+    const double earliest_reply_s = exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) *
+                                                                 (0.9 - link.clock_tolerance());
+    return std::clamp<double>(exchange.position_at(earliest_reply_s), 0, window_size);
+}
+
 /// White noise is measured well even in a short stretch, from one sample to the next.
-double white_noise_power(Samples quiet, float level)
+double white_noise_power(Samples quiet, float level, Sample heading, float across)
 {
     if (quiet.size() < 2)
         return 0;
     float sum = 0;
-    for (size_t i = 1; i < quiet.size(); ++i)
-        sum += power((quiet[i] - quiet[i - 1]) * (1 / level));
+    for (size_t i = 1; i < quiet.size(); ++i) {
+        const Sample step = times_conjugate(quiet[i] - quiet[i - 1], heading * (1 / level));
+        sum += square(step.real()) + square(step.imag() * across);
+    }
     return sum / (4 * (quiet.size() - 1));
 }
 
@@ -162,12 +182,18 @@ Channel Demodulator::demodulate(const Exchange& exchange, Samples window, std::s
     sum_in_blocks(window, block);
     double turn = d_projection == Projection::coherent ? carrier_turn(d_blocks, block) : 0;
     if (std::abs(turn) * window.size() > largest_untreated_turn_rad) {
+        turn = refined_turn(d_blocks, block, turn);
         stop_carrier(window, d_blocks, block, turn, d_copy);
         sum_in_blocks(window = d_copy, block);
     } else {
         turn = 0;
     }
-    Channel channel = separate(exchange, window, baseband, true);
+    Channel channel;
+    if (d_noise.flatness() == 1)
+        channel = separate(exchange, window, baseband, true);
+    // This window may be the first to show the noise's shape.
+    if (d_noise.flatness() > 1)
+        channel = separate_straightened(exchange, window, baseband);
     channel.carrier_offset_hz = turn * exchange.sample_rate / (2 * std::numbers::pi);
     return channel;
 }
@@ -178,12 +204,30 @@ void Demodulator::sum_in_blocks(Samples window, size_t block)
     sum_blocks(window.data(), block, d_blocks);
 }
 
+Channel Demodulator::separate_straightened(const Exchange& exchange, Samples window,
+                                           std::span<float> baseband)
+{
+    const double chip = slowest_chip(exchange, window.size());
+    const size_t block = block_for(chip);
+    sum_in_blocks(window, block);
+    const CarrierTrack carrier(d_blocks, block, blocks_per_segment(chip), window.size());
+    d_straight.resize(window.size());
+    straighten(carrier, window, d_straight);
+    sum_in_blocks(d_straight, block);
+    Channel channel = separate(exchange, d_straight, baseband, true);
+    if (channel.carrier_level > 0)
+        channel.axis_rad += std::arg(carrier.lines().front().start);
+    return channel;
+}
+
 Channel Demodulator::separate(const Exchange& exchange, Samples window, std::span<float> baseband,
                               bool may_have_spikes)
 {
     const double chip = slowest_chip(exchange, window.size());
     size_t block = block_for(chip);
-    const CarrierTrack carrier(d_blocks, block, blocks_per_segment(chip), window.size());
+    CarrierTrack carrier(d_blocks, block, blocks_per_segment(chip), window.size());
+    if (d_noise.flatness() > 1)
+        carrier.head_along_real_axis();
     // Before the first command, a carrier that is still coming on has no tag behind it.
     const auto is_off = [&](const CarrierTrack::Line& line) {
         return power(line.start) < 0.1f * square(carrier.level());
@@ -193,19 +237,41 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
     if (!std::isnormal(carrier.level()) || carrier.level() < 0 || powering_up)
         return blank(baseband);
 
+    const size_t quiet = quiet_samples(exchange, window.size());
+    const auto quiet_band = [&] {
+        return Samples(d_band).first(std::max<size_t>(quiet / block, 3) - 3);
+    };
     band_pass(d_blocks, block, carrier, d_band);
+    if (exchange.link.known())
+        d_noise.learn(exchange, block, quiet_band());
+    // Squeezed across the carrier, the noise is round, and the tag's line is the best projection.
+    const float across = 1 / std::sqrt(d_noise.flatness());
+    squeeze(d_band, across);
     Sample doubled = doubled_axis(d_band);
     // With no Query heard, the tag may be in any band.
     for (double faster = chip / 2; !exchange.link.known() && faster >= std::max(1.0, chip / 16);
          faster /= 2) {
         sum_in_blocks(window, block = block_for(faster));
         band_pass(d_blocks, block, carrier, d_band);
+        squeeze(d_band, across);
         doubled += doubled_axis(d_band) * static_cast<float>(faster / chip);
     }
     if (!std::isfinite(power(doubled)))
         return blank(baseband);
+    // Squeezing puts most tags near the real axis, so a line that noise could have drawn leans
+    // there.
+    if (across < 1) {
+        const Sample powers = split_power(d_band, std::polar(1.0f, std::arg(doubled) / 2));
+        if (powers.real() > 0)
+            doubled += lean * (1 - across) * std::sqrt(1.0f * d_band.size()) *
+                       square(powers.imag() / powers.real());
+    }
     const Sample axis = std::polar(1.0f, std::arg(doubled) / 2);
-    if (project(window, carrier, axis, baseband.data()) > spike_power_ratio && may_have_spikes) {
+    // The gain leaves the tag at its true size.
+    const Sample tag_line(axis.real(), axis.imag() / across);
+    const float gain = across == 1 ? 1 : std::abs(tag_line);
+    const Sample weights = Sample(axis.real(), axis.imag() * across) * gain;
+    if (project(window, carrier, weights, baseband.data()) > spike_power_ratio && may_have_spikes) {
         if (window.data() != d_copy.data())
             d_copy.assign(window.begin(), window.end());
         blank_spikes(carrier, d_copy);
@@ -213,23 +279,17 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
         return separate(exchange, d_copy, baseband, false);
     }
 
-    const Link link = exchange.link.known() ? exchange.link : Link{fastest_blf_hz};
-    const double earliest_reply_s = exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) *
-                                                                 (0.9 - link.clock_tolerance());
-    const size_t quiet =
-        std::clamp<double>(exchange.position_at(earliest_reply_s), 0, window.size());
     const size_t probe = std::min<size_t>(quiet, 96);
-    const Sample whole = split_power(d_band, axis);
-    const Sample before =
-        split_power(std::span(d_band).first(std::max<size_t>(quiet / block, 3) - 3), axis);
+    const Sample whole = split_power(d_band, axis) * square(gain);
+    const Sample before = split_power(quiet_band(), axis) * square(gain);
+    const double white = white_noise_power(window.subspan(quiet - probe, probe), carrier.level(),
+                                           carrier.lines().front().heading, across);
     return {carrier.level(),
             0,
-            std::arg(axis) + std::arg(carrier.lines().front().start),
+            std::arg(tag_line) + std::arg(carrier.lines().front().start),
             whole.real(),
             whole.imag(),
-            std::max<double>(
-                {before.real(), before.imag(),
-                 white_noise_power(window.subspan(quiet - probe, probe), carrier.level())})};
+            std::max<double>({before.real(), before.imag(), white * square(gain)})};
 }
 
 } // namespace rfprint
