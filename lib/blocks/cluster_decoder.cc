@@ -18,8 +18,8 @@ private:
     {
         const auto exchange = metadata.read<Exchange>();
         validate(exchange);
-        const Reply reply =
-            d_decoder.decode(exchange, metadata.read<Channel>(), elements<float>(vector));
+        const Reply reply = d_decoders[metadata.reader()].decode(exchange, metadata.read<Channel>(),
+                                                                 elements<float>(vector));
         if (reply.type == reply_type::none)
             return;
         metadata.write_reply(reply);
@@ -27,7 +27,7 @@ private:
     }
 
     Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
-    Decoder d_decoder;
+    std::vector<Decoder> d_decoders = std::vector<Decoder>(most_carriers);
 };
 
 } // namespace

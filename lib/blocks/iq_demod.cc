@@ -13,7 +13,8 @@ class iq_demod_impl : public iq_demod, public pdu_block
 public:
     explicit iq_demod_impl(bool magnitude)
         : gr::block("iq_demod", no_streams(), no_streams()),
-          d_demodulator(magnitude ? Projection::magnitude : Projection::coherent)
+          d_demodulators(most_carriers,
+                         Demodulator(magnitude ? Projection::magnitude : Projection::coherent))
     {
     }
 
@@ -26,13 +27,14 @@ private:
         const pmt::pmt_t baseband = pmt::make_f32vector(window.size(), 0);
         size_t size = 0;
         float* values = pmt::f32vector_writable_elements(baseband, size);
-        metadata.write(d_demodulator.demodulate(exchange, window, {values, size}));
+        metadata.write(
+            d_demodulators[metadata.reader()].demodulate(exchange, window, {values, size}));
         metadata.set("iq", vector);
         d_out.send(metadata.with(baseband));
     }
 
     Outlet d_out{*this, "out"};
-    Demodulator d_demodulator;
+    std::vector<Demodulator> d_demodulators;
 };
 
 } // namespace

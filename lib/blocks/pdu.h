@@ -150,6 +150,15 @@ public:
         return record;
     }
 
+    /// Whose exchange this is. A PDU that does not say is the first reader's.
+    int reader() const
+    {
+        const long reader = find(symbol("reader")) ? get<long>("reader") : 0;
+        if (reader < 0 || reader >= most_carriers)
+            throw std::invalid_argument("reader is out of range");
+        return reader;
+    }
+
     /// Each key may be set once.
     template <class T>
     void set(const char* key, const T& value)

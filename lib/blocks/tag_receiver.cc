@@ -13,14 +13,15 @@ public:
     tag_receiver_impl(double sample_rate, bool magnitude, bool epcs_only)
         : gr::block("tag_receiver", one_stream(), no_streams()),
           gated_block(sample_rate, epcs_only),
-          d_reader(magnitude ? Projection::magnitude : Projection::coherent)
+          d_projection(magnitude ? Projection::magnitude : Projection::coherent)
     {
     }
 
 private:
     void handle(const Exchange& exchange, Samples window) override
     {
-        const Read read = d_reader.read(exchange, window);
+        const Read read = d_readers.try_emplace(source().reader, d_projection)
+                              .first->second.read(exchange, window);
         if (read.reply.type == reply_type::none)
             return;
         Metadata metadata = describe(exchange);
@@ -33,7 +34,8 @@ private:
     }
 
     Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
-    WindowReader d_reader;
+    const Projection d_projection;
+    std::map<int, WindowReader> d_readers;
 };
 
 } // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <rfprint/core/band.h>
 #include <rfprint/core/decoder.h>
-#include <rfprint/core/gate.h>
 #include <rfprint/core/snr.h>
 
 #include <map>
@@ -17,6 +17,7 @@ struct Read {
     Quality quality; ///< if the reply is decoded
     Samples window;
     std::span<const float> baseband;
+    Source source{};
 };
 
 /// The three stages after the gate, for one window at a time.
@@ -42,6 +43,8 @@ private:
 
 struct Tally {
     int64_t commands = 0, epcs = 0;
+    int64_t queries = 0, rn16s = 0,
+            acks = 0;                        ///< to tell where rounds stop, while none gives an EPC
     std::map<std::string, int64_t> failures; ///< by reason
 };
 
@@ -63,12 +66,13 @@ public:
     bool heard_carrier() const { return d_gate.heard_carrier(); }
 
 private:
-    void handle(const Exchange& exchange, Samples window);
+    void handle(const Source& source, const Exchange& exchange, Samples window);
 
-    Gate d_gate;
-    WindowReader d_reader;
+    BandGate d_gate;
+    Projection d_projection;
     bool d_epcs_only;
-    EpcFilter d_filter;
+    std::map<int, WindowReader> d_readers; ///< by `Source::reader`, as is the next
+    std::map<int, EpcFilter> d_filters;
     Handler d_handler;
     Tally d_tally;
 };

@@ -35,18 +35,26 @@ Read WindowReader::read(const Exchange& exchange, Samples window)
 }
 
 Receiver::Receiver(double sample_rate, Projection projection, bool epcs_only, Handler handler)
-    : d_gate(sample_rate,
-             [this](const Exchange& exchange, Samples window) { handle(exchange, window); }),
-      d_reader(projection), d_epcs_only(epcs_only), d_handler(std::move(handler))
+    : d_gate(sample_rate, [this](const Source& source, const Exchange& exchange,
+                                 Samples window) { handle(source, exchange, window); }),
+      d_projection(projection), d_epcs_only(epcs_only), d_handler(std::move(handler))
 {
 }
 
-void Receiver::handle(const Exchange& exchange, Samples window)
+void Receiver::handle(const Source& source, const Exchange& exchange, Samples window)
 {
     d_tally.commands += !exchange.command_bits.empty();
-    if (d_epcs_only && !d_filter.wants(exchange.command_bits) && d_tally.epcs > 0)
+    if (d_epcs_only && !d_filters[source.reader].wants(exchange.command_bits) && d_tally.epcs > 0)
         return;
-    const Read read = d_reader.read(exchange, window);
+    Read read =
+        d_readers.try_emplace(source.reader, d_projection).first->second.read(exchange, window);
+    read.source = source;
+    if (d_tally.epcs == 0) {
+        const CommandType command = classify_command(exchange.command_bits);
+        d_tally.queries += command.name == "Query" && command.crc_ok;
+        d_tally.rn16s += read.reply.type == reply_type::rn16;
+        d_tally.acks += command.reply == ReplyKind::epc;
+    }
     d_tally.epcs += read.reply.type == reply_type::epc;
     if (read.reply.type == reply_type::failure)
         ++d_tally.failures[read.reply.reason];

@@ -42,8 +42,17 @@ private:
     std::string& d_out;
 };
 
-void append_command(const Exchange& exchange, const CommandType& type, std::string& lines)
+void append_source(const Source& source, JsonLine& line)
 {
+    if (source.reader == 0 && source.channel_offset_hz == 0)
+        return;
+    line.number("reader", source.reader, 0);
+    line.number("channel_offset_hz", source.channel_offset_hz, 0);
+}
+
+void append_command(const Read& read, const CommandType& type, std::string& lines)
+{
+    const Exchange& exchange = read.exchange;
     JsonLine line(lines, "command");
     line.text("name", type.name);
     line.text("bits", to_text(exchange.command_bits));
@@ -57,6 +66,7 @@ void append_command(const Exchange& exchange, const CommandType& type, std::stri
         line.flag("pilot", exchange.link.pilot);
         line.number("q", query->q, 0);
     }
+    append_source(read.source, line);
 }
 
 } // namespace
@@ -68,13 +78,14 @@ void append_trace(const Read& read, bool all, std::string& lines)
         return;
     const CommandType command = classify_command(read.exchange.command_bits);
     if (all && !command.name.empty())
-        append_command(read.exchange, command, lines);
+        append_command(read, command, lines);
     if (!command.crc_ok && !reply.decoded()) {
         // Tags ignore such a command, so this explains the silence after it.
         JsonLine line(lines, reply_type::failure);
         line.text("reason", reason::bad_crc);
         line.number("time_s", read.exchange.command_start_s, 7);
         line.text("in", command.name);
+        append_source(read.source, line);
         return;
     }
     if (reply.type == reply_type::none)
@@ -91,13 +102,14 @@ void append_trace(const Read& read, bool all, std::string& lines)
     if (reply.type != reply_type::epc)
         line.text("after", command.name);
     if (!reply.decoded())
-        return;
+        return append_source(read.source, line);
     line.number("blf_hz", reply.blf_hz, 1);
     line.number("miller", reply.cycles_per_bit, 0);
     Quality::fields(read.quality,
                     [&](std::string_view key, double value) { line.number(key, value, 3); });
     if (read.exchange.center_frequency > 0)
         line.number("center_frequency", read.exchange.center_frequency, 0);
+    append_source(read.source, line);
     line.flag("repaired", reply.repaired);
 }
 
