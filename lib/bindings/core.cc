@@ -11,6 +11,7 @@ py::dict read_to_dict(const Read& read)
 {
     py::dict dict = to_dict(read.exchange);
     dict["command"] = classify_command(read.exchange.command_bits).name;
+    write_fields(read.source, dict);
     write_fields(read.channel, dict);
     write_fields(read.reply, dict);
     payload_fields(read.reply,
@@ -30,7 +31,8 @@ public:
     Collecting(double sample_rate, bool magnitude, bool all)
         : receiver(sample_rate, magnitude ? Projection::magnitude : Projection::coherent,
                    !all && Collector::can_skip_slots,
-                   [this, all](const Read& read) { add(read, all); })
+                   [this, all](const Read& read) { add(read, all); }),
+          d_rate(sample_rate)
     {
     }
 
@@ -54,19 +56,22 @@ public:
 private:
     void add(const Read& read, bool all)
     {
-        const int64_t start = origin + std::max<int64_t>(read.exchange.start_offset, 0);
+        const int64_t decimation = std::llround(d_rate / read.exchange.sample_rate);
+        const int64_t start =
+            origin + decimation * std::max<int64_t>(read.exchange.start_offset, 0);
         if (start < kept.first || start >= kept.second)
             return;
         if (origin == 0)
             return d_collector.add(read, all);
         Read later = read;
-        later.exchange.start_offset += origin;
+        later.exchange.start_offset += origin / decimation;
         for (double* time :
              {&later.exchange.command_start_s, &later.exchange.command_end_s, &later.reply.time_s})
-            *time += origin / read.exchange.sample_rate;
+            *time += origin / decimation / read.exchange.sample_rate;
         d_collector.add(later, all);
     }
 
+    const double d_rate;
     Collector d_collector;
 };
 
@@ -110,6 +115,11 @@ void bind_receiver(py::module_& module, const char* name, const char* doc)
         .def_property_readonly("commands",
                                [](Bound& self) { return self.receiver.tally().commands; })
         .def_property_readonly("epcs", [](Bound& self) { return self.receiver.tally().epcs; })
+        .def_property_readonly("handshakes",
+                               [](Bound& self) {
+                                   const Tally& tally = self.receiver.tally();
+                                   return py::make_tuple(tally.queries, tally.rn16s, tally.acks);
+                               })
         .def_property_readonly("failures",
                                [](Bound& self) { return self.receiver.tally().failures; })
         .def_property_readonly("heard_carrier",
