@@ -7,6 +7,7 @@ import binascii
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage, signal
 
 EPC = "300833B2DDD9014000000000"
 
@@ -82,12 +83,18 @@ def legal_link(blf, miller=1, pilot=False):
     return Link(blf, miller, pilot, tari, divide=divide)
 
 
+def noise_for(ebn0_db, count, rate, link, rng):
+    """For a state difference of 2 % of a carrier of amplitude 1."""
+    n0 = 0.01**2 * rate * link.miller / link.blf / 10 ** (ebn0_db / 10)
+    return np.float32(np.sqrt(n0 / 2)) * rng.standard_normal(2 * count, dtype="f4").view("c8")
+
+
 class Air:
     """Lays commands and replies along a time line, then samples it."""
 
-    def __init__(self, rate=2e6, link=None, seed=0, depth=1.0, phase_reversal=False):
+    def __init__(self, rate=2e6, link=None, seed=0, depth=1.0, phase_reversal=False, rise_s=0.0):
         self.rate, self.link, self.rng = rate, link or Link(), np.random.default_rng(seed)
-        self.depth, self.phase_reversal = depth, phase_reversal
+        self.depth, self.phase_reversal, self.rise_s = depth, phase_reversal, rise_s
         self.now = 300e-6
         self.lows, self.gaps, self.replies, self.truth = [], [], [], []
         self.command_end = self.now
@@ -160,6 +167,8 @@ class Air:
             carrier[first : first + len(low)] -= self.depth * low
         for start, end in self.gaps:
             carrier[int(start * self.rate) : int(end * self.rate)] = 0
+        if self.rise_s:  # from 10 to 90 %
+            carrier = ndimage.gaussian_filter1d(carrier, self.rise_s * self.rate / 2.56)
         for edges, chips, channel in self.replies:
             first, state = self._sampled(edges, chips)
             tag[first : first + len(state)] += (channel * state)[: count - first]
@@ -167,10 +176,15 @@ class Air:
         if offset_hz:
             samples *= np.exp(2j * np.pi * offset_hz / self.rate * np.arange(count))
         if ebn0_db is not None:
-            n0 = 0.01**2 * self.rate * self.link.miller / self.link.blf / 10 ** (ebn0_db / 10)
-            noise = self.rng.standard_normal(2 * count, dtype="f4").view("c8")
-            samples += np.float32(np.sqrt(n0 / 2)) * noise
+            samples += noise_for(ebn0_db, count, self.rate, self.link, self.rng)
         return (samples * np.complex64(leak)).astype("c8")
+
+
+def with_phase_noise(samples, rate, rms_rad, corner_hz=60e3, seed=0):
+    """As a synthesiser's: flat up to its loop's corner, and falling beyond."""
+    white = np.random.default_rng(seed).standard_normal(len(samples))
+    phase = signal.lfilter(*signal.butter(2, 2 * corner_hz / rate), white)
+    return (samples * np.exp(1j * rms_rad / phase.std() * phase)).astype("c8")
 
 
 def standard_recording(rounds, ebn0_db, seed=0, clock=0.04, drift=0.0, rate=2e6, link=None):
@@ -184,3 +198,26 @@ def standard_recording(rounds, ebn0_db, seed=0, clock=0.04, drift=0.0, rate=2e6,
             t2=air.rng.uniform(12, 19),
         )
     return air.render(ebn0_db, leak=np.exp(2j * np.pi * air.rng.random())), air.truth
+
+
+def hopping_reader(rate, channels_hz, rounds, link, seed=0, gap_s=200e-6, **modulation):
+    """`rounds` on each channel in turn, without noise. The first command comes 0.3 ms after each
+    hop, a fifth of what Gen2 asks. Returns samples, and truth with each read's `offset_hz`."""
+    rng, parts, truth = np.random.default_rng(seed), [], []
+    for offset_hz in channels_hz:
+        air = Air(rate, link, rng.integers(1 << 32), **modulation)
+        for _ in range(rounds):
+            air.round(rng.bytes(12).hex().upper(), clock=rng.uniform(-0.04, 0.04))
+        start_s = sum(map(len, parts)) / rate
+        truth += [
+            one | {"time_s": one["time_s"] + start_s, "offset_hz": offset_hz} for one in air.truth
+        ]
+        parts.append(air.render(leak=np.exp(2j * np.pi * rng.random()), offset_hz=offset_hz))
+        parts.append(np.zeros(round(gap_s * rate), "c8"))
+    return np.concatenate(parts), truth
+
+
+def as_received(samples, rate, link, ebn0_db, spike=0.13, image=0.0, seed=0):
+    """With a direct-conversion radio's noise, DC spike and mirror image."""
+    noise = noise_for(ebn0_db, len(samples), rate, link, np.random.default_rng(seed))
+    return samples + np.float32(image) * samples.conj() + noise + np.complex64(spike * np.exp(1j))

@@ -7,10 +7,12 @@ from typing import Any
 from rfprint import _core
 from rfprint.errors import InputError
 from rfprint.recording import Recording
+from rfprint.tags.rate import likely_rate
 
 Read = dict[str, Any]
 Progress = Callable[[int], None]
 LEAD_S, TAIL_S = 2.0, 0.3  # around a piece: to hear the last Query, and the end of the last reply
+RATE_DOUBT = 1.25  # a delimiter gives the rate no more surely than this factor
 
 ADVICE = {
     "no carrier": "the carrier is off when the tag should answer",
@@ -58,7 +60,7 @@ class Decoding:
     ) -> None:
         self._samples = range(len(recording)) if samples is None else samples
         self.recording, self._magnitude, self._progress = recording, magnitude, progress
-        self.commands = self.epcs = 0
+        self.commands = self.epcs = self._queries = self._rn16s = self._acks = 0
         self.failures: dict[str, int] = {}
 
     @property
@@ -106,12 +108,24 @@ class Decoding:
             receiver.epcs,
             receiver.failures,
         )
+        self._queries, self._rn16s, self._acks = receiver.handshakes
         if self.recording.sample_rate < _core.LOWEST_SAMPLE_RATE and not self.has_gen2:
             self.failures = {"sample rate too low": 1}
         elif not self.has_gen2:
             self.failures = {"no Gen2 commands" if receiver.heard_carrier else "no carrier": 1}
 
     def why_no_epc(self) -> str:
+        given = self.recording.sample_rate
+        # Only the first piece of a long recording pays for the search.
+        if not self._queries and self._samples.start == 0:
+            likely = likely_rate(self.recording)
+            if likely and not 1 / RATE_DOUBT < likely / given < RATE_DOUBT:
+                return (
+                    f"the sample rate seems wrong: the commands would fit about {likely / 1e6:.3g} "
+                    f"MS/s, not {given / 1e6:g}"
+                )
+        if self._rn16s and not self._acks:
+            return "tags answer, but the reader never acknowledges one: it sends no ACK"
         if "no carrier" in self.failures and not self.has_gen2:
             return "no Gen2 signal found, and no carrier; check the frequency, rate and format"
         return ("" if self.has_gen2 else "no Gen2 signal found: ") + why_no_epc(self.failures)
