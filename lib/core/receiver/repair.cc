@@ -9,11 +9,11 @@ namespace
 {
 
 // Each wrong candidate passes the CRC once in 2^15 tries (FM0's errors come in pairs, which wastes
-// the parity factor). The search stops when the expected number of wrong candidates tried would
-// exceed the budget, so wrong frames stay below 2 / 2^15 per reply at any SNR. The floor keeps
-// hopeless replies, and noise, from being tried at all.
-constexpr double wrong_tries_budget = 2;
-constexpr double probability_floor = 0.005;
+// the parity factor). A try gains the candidate's probability and risks that of all the untried
+// ones, so the search stops where the one falls below this share of the other. At the worst SNR that
+// makes 3.5 wrong tries a reply. The floor keeps hopeless replies, and noise, from being tried.
+constexpr double least_odds = 0.09;
+constexpr double probability_floor = 0.001;
 
 constexpr int length_bits = 5;
 
@@ -77,10 +77,10 @@ std::optional<Bits> checked_bits(const Decision& decision, float nats_per_cost, 
     std::sort(candidates.begin(), candidates.end(),
               [](const Candidate& a, const Candidate& b) { return a.probability > b.probability; });
 
-    double untried = 1, wrong_tries = 0;
+    double untried = 1;
     for (const Candidate& candidate : candidates) {
         untried -= candidate.probability;
-        if ((wrong_tries += untried) > wrong_tries_budget)
+        if (candidate.probability < least_odds * untried)
             break;
         if (candidate.syndrome)
             continue;
