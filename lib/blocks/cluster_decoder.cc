@@ -18,14 +18,19 @@ private:
     {
         const auto exchange = metadata.read<Exchange>();
         validate(exchange);
-        const Reply reply = d_decoders[metadata.reader()].decode(exchange, metadata.read<Channel>(),
-                                                                 elements<float>(vector));
+        const auto channel = metadata.read<Channel>();
+        Reply reply =
+            d_decoders[metadata.reader()].decode(exchange, channel, elements<float>(vector));
         if (reply.type == reply_type::none)
             return;
+        // A magnitude has nothing off its axis, and the samples may have been left out on the way.
+        if (reply.reason == reason::collision && channel.off_axis_power > 0 && metadata.has("iq"))
+            d_parter.part(exchange, metadata.get<std::vector<Sample>>("iq"), reply);
         metadata.write_reply(reply);
         (reply.decoded() ? d_ok : d_fail).send(metadata.with(vector));
     }
 
+    Parter d_parter;
     Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
     std::vector<Decoder> d_decoders = std::vector<Decoder>(most_carriers);
 };

@@ -150,10 +150,12 @@ public:
         return record;
     }
 
+    bool has(const char* key) const { return find(symbol(key)); }
+
     /// Whose exchange this is. A PDU that does not say is the first reader's.
     int reader() const
     {
-        const long reader = find(symbol("reader")) ? get<long>("reader") : 0;
+        const long reader = has("reader") ? get<long>("reader") : 0;
         if (reader < 0 || reader >= most_carriers)
             throw std::invalid_argument("reader is out of range");
         return reader;

@@ -55,7 +55,9 @@ public:
     explicit Demodulator(Projection projection = Projection::coherent) : d_projection(projection) {}
 
     /// `baseband` has the window's length. It, and the powers, are in units of the carrier level.
-    Channel demodulate(const Exchange& exchange, Samples window, std::span<float> baseband);
+    /// `off_axis`, if given, is as long, and gets what the projection leaves out.
+    Channel demodulate(const Exchange& exchange, Samples window, std::span<float> baseband,
+                       std::span<float> off_axis = {});
 
 private:
     void sum_in_blocks(Samples window, size_t block);
@@ -66,6 +68,7 @@ private:
 
     Projection d_projection;
     NoiseShape d_noise;
+    std::span<float> d_off_axis; ///< during a call
     std::vector<Sample> d_copy, d_straight, d_blocks, d_band;
 };
 

@@ -2,6 +2,7 @@
 
 #include <rfprint/core/band.h>
 #include <rfprint/core/decoder.h>
+#include <rfprint/core/parting.h>
 #include <rfprint/core/snr.h>
 
 #include <map>
@@ -25,7 +26,8 @@ class WindowReader
 {
 public:
     explicit WindowReader(Projection projection, Effort effort = Effort::thorough)
-        : d_demodulator(projection), d_decoder(effort)
+        : d_demodulator(projection), d_decoder(effort),
+          d_is_coherent(projection == Projection::coherent)
     {
     }
 
@@ -38,6 +40,8 @@ private:
 
     Demodulator d_demodulator;
     Decoder d_decoder;
+    Parter d_parter;
+    bool d_is_coherent;
     std::vector<float> d_baseband;
 };
 

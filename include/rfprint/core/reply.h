@@ -49,6 +49,8 @@ struct Reply {
     Bits named_epc, named_tid;
     std::string asked;   ///< for one that answers a question on one bit of memory, the answer
     bool probed = false; ///< the named tag was being probed, and this is no ordinary read
+    /// For a collision, the RN16s that could be parted, clearest first. They travel as text only.
+    std::vector<Bits> parted;
 
     bool decoded() const { return !bits.empty(); }
 

@@ -24,6 +24,12 @@ void payload_fields(const Reply& reply, Visit&& visit)
         visit("tid", to_hex(reply.named_tid));
     if (!reply.asked.empty())
         visit("asked", reply.asked);
+    if (!reply.parted.empty()) {
+        std::string text;
+        for (const Bits& rn16 : reply.parted)
+            text.append(text.empty() ? "" : " ").append(to_hex(rn16));
+        visit("parted", text);
+    }
     if (reply.bits.size() == 16) {
         visit("rn16", to_hex(reply.bits));
     } else if (reply.type == reply_type::other) {

@@ -9,7 +9,8 @@ namespace rfprint
 namespace
 {
 
-// At the best load, 37 % of slots are empty and 26 % collide; these steps balance there.
+// At the best load, 37 % of slots are empty and 26 % collide; these steps balance there. A
+// collision that is parted takes no step, so the load rises as far as parting makes that pay.
 constexpr double step_down = 0.2, step_up = 0.28;
 /// A tag that cannot be read must not keep the others waiting.
 constexpr int most_fruitless_rounds = 3;
@@ -59,6 +60,7 @@ void Inventory::restart()
     Conversation::restart();
     d_read.reset();
     d_last.reset();
+    d_slot_fruitful = false;
     d_slots_left = 0;
 }
 
@@ -96,6 +98,7 @@ void Inventory::begin(const Moment& moment)
 void Inventory::note_epc(const Answer& answer, bool wants_memory)
 {
     d_read = read_of(answer.reply.bits, answer);
+    d_slot_fruitful = true;
     if (wants_memory)
         return;
     // Another tag with this EPC would lie elsewhere, and could not come so soon.
@@ -183,10 +186,14 @@ Bits Inventory::open_slot()
 void Inventory::close_slot(Slot outcome)
 {
     d_log.slot(outcome);
-    d_exact_q += outcome == Slot::empty ? -step_down : outcome == Slot::collided ? step_up : 0;
+    const bool read = std::exchange(d_slot_fruitful, false) || outcome == Slot::read;
+    d_exact_q += read                        ? 0
+                 : outcome == Slot::empty    ? -step_down
+                 : outcome == Slot::collided ? step_up
+                                             : 0;
     d_tags_left |= outcome == Slot::collided || outcome == Slot::unclear;
     d_round_fruitful |= outcome == Slot::read || outcome == Slot::collided;
-    d_read_this_pass += outcome == Slot::read;
+    d_read_this_pass += read;
     if (--d_slots_left == 0) {
         d_fruitless_rounds = d_round_fruitful ? 0 : d_fruitless_rounds + 1;
         d_round_fruitful = false;

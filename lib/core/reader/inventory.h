@@ -48,6 +48,7 @@ private:
     double d_exact_q;
     int d_slots_left = 0, d_read_this_pass = 0, d_fruitless_rounds = 0;
     unsigned d_rounds = 0;
+    bool d_slot_fruitful = false;  ///< an EPC has come from the open slot
     std::optional<TagRead> d_last; ///< with its TID, while it is the only tag and keeps answering
     double d_tid_read_s = 0;
     bool d_probing = false, d_pass_over = false, d_target = false, d_tags_left = false,

@@ -119,6 +119,11 @@ Answer ReplyListener::answer(Samples window)
     const Reply& reply = answer.reply;
     d_reply_end_s = reply.decoded() ? end_s({reply.time_s, reply.blf_hz}, reply.bits.size())
                                     : d_due / d_exchange.sample_rate;
+    // The slot is still a collision, but one of its tags can be acknowledged. Not so after a round
+    // of one slot: that is how a writer makes sure that its tag is alone.
+    const auto query = gen2::parse<gen2::Query>(d_exchange.command_bits);
+    if (d_urgent && !reply.parted.empty() && !(query && query->q == 0))
+        answer.reply.bits = reply.parted.front();
     return answer;
 }
 

@@ -168,8 +168,10 @@ double white_noise_power(Samples quiet, float level, Sample heading, float acros
 
 } // namespace
 
-Channel Demodulator::demodulate(const Exchange& exchange, Samples window, std::span<float> baseband)
+Channel Demodulator::demodulate(const Exchange& exchange, Samples window, std::span<float> baseband,
+                                std::span<float> off_axis)
 {
+    d_off_axis = off_axis;
     const double chip = slowest_chip(exchange, window.size());
     const size_t block = block_for(chip);
     if (window.size() < 2 * block * blocks_per_segment(chip))
@@ -278,6 +280,10 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
         sum_in_blocks(d_copy, block_for(chip));
         return separate(exchange, d_copy, baseband, false);
     }
+
+    if (!d_off_axis.empty())
+        project(window, carrier, Sample(-axis.imag(), axis.real() * across) * gain,
+                d_off_axis.data());
 
     const size_t probe = std::min<size_t>(quiet, 96);
     const Sample whole = split_power(d_band, axis) * square(gain);

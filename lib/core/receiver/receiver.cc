@@ -12,8 +12,11 @@ std::span<float> WindowReader::baseband_for(Samples window)
 Reply WindowReader::decode(const Exchange& exchange, Samples window)
 {
     const std::span baseband = baseband_for(window);
-    return d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband),
-                            baseband);
+    Reply reply =
+        d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
+    if (d_is_coherent)
+        d_parter.part(exchange, window, reply);
+    return reply;
 }
 
 std::optional<Glimpse> WindowReader::glimpse(const Exchange& exchange, Samples window, int bits)
@@ -29,6 +32,8 @@ Read WindowReader::read(const Exchange& exchange, Samples window)
     Read read{exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window,
               baseband};
     read.reply = d_decoder.decode(exchange, read.channel, baseband);
+    if (d_is_coherent)
+        d_parter.part(exchange, window, read.reply);
     if (read.reply.decoded())
         read.quality = estimate_quality(exchange, read.channel, read.reply, baseband);
     return read;
