@@ -26,7 +26,7 @@ constexpr double same_steady_hz = 40e3, same_modulated_hz = 120e3;
 /// A channel is closed once its carrier has been missed in this many frames.
 constexpr int64_t frames_missed = 3;
 /// While a carrier at the centre drowns all else, the band is still searched this often.
-constexpr int64_t frames_per_full_look = 8;
+constexpr int64_t frames_per_full_look = 32;
 constexpr int most_looks_per_frame = 8;
 /// The stream is taken for a single channel again after this long without a command beside the
 /// centre. A hopping reader stays at most 0.4 s on one channel.
@@ -129,16 +129,24 @@ private:
         ++d_frames;
         const int64_t length = d_finder.length();
         const int64_t step = std::max(length, d_frame / most_looks_per_frame);
+        if (!d_wide && d_channels.empty() && d_frames % frames_per_full_look != 1 &&
+            only_centre(from, to, step))
+            return;
         // A new carrier's frequency shows only between commands, which may take a few tries.
         for (bool unsettled = true; unsettled && to - length >= from; to -= step) {
-            const Sample* samples = d_history.get(to - length, to).data();
-            if (!d_wide && d_channels.empty() && d_frames % frames_per_full_look != 1 &&
-                d_finder.only_centre(samples))
-                return;
             unsettled = false;
-            for (const Peak& peak : d_finder.look(samples))
+            for (const Peak& peak : d_finder.look(d_history.get(to - length, to).data()))
                 unsettled |= !place(peak);
         }
+    }
+
+    /// Whether a carrier at the centre drowns all else somewhere in these samples.
+    bool only_centre(int64_t from, int64_t to, int64_t step)
+    {
+        for (const int64_t length = d_finder.glance_length(); to - length >= from; to -= step)
+            if (d_finder.only_centre(d_history.get(to - length, to).data()))
+                return true;
+        return false;
     }
 
     /// Returns false if the peak is nobody's, and too unsteady to open a channel on.

@@ -1,5 +1,5 @@
 #include "carrier_finder.h"
-#include "core/simd.h"
+#include "largest.h"
 
 #include <algorithm>
 #include <array>
@@ -33,15 +33,6 @@ constexpr double steady_hz = 200e3;
 constexpr float centre_share = 0.1;
 constexpr double spike_looks = 64;
 
-RFPRINT_VECTORISED float largest(std::span<const float> values)
-{
-    float peak = 0;
-#pragma omp simd reduction(max : peak)
-    for (size_t k = 0; k < values.size(); ++k)
-        peak = std::max(peak, values[k]);
-    return peak;
-}
-
 /// The share of the power that is not in the mean.
 RFPRINT_VECTORISED float varying_share(const Sample* samples, int count)
 {
@@ -72,7 +63,7 @@ double CarrierFinder::apart_hz(double a, double b) const
 
 bool CarrierFinder::only_centre(const Sample* samples) const
 {
-    return varying_share(samples, d_spectrum.size()) < 0.01f;
+    return varying_share(samples, glance_length()) < 0.01f;
 }
 
 std::span<const Peak> CarrierFinder::look(const Sample* samples)
@@ -107,7 +98,7 @@ void CarrierFinder::list_maxima()
     for (size_t k = 0; k < some.size(); ++k)
         some[k] = powers[k * powers.size() / some.size() + 1];
     std::nth_element(some.begin(), some.begin() + 8, some.end());
-    const float bar = std::max(above_floor * some[8], weakest_share * largest(powers));
+    const float bar = std::max(above_floor * some[8], weakest_share * largest_magnitude(powers));
     for (int bin = 0; bin < d_spectrum.size(); ++bin)
         if (powers[bin] > bar && powers[bin] > d_spectrum[bin - 1] &&
             powers[bin] >= d_spectrum[bin + 1])

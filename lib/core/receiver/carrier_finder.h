@@ -20,6 +20,8 @@ public:
 
     /// The samples that one look takes.
     int64_t length() const { return d_spectrum.size(); }
+    /// And those that `only_centre` takes: nearly a turn at `centre_hz()`.
+    int64_t glance_length() const { return length() / 4; }
     /// A carrier nearer to the centre than this cannot be told from the spike.
     double centre_hz() const { return (Spectrum::lobe + 0.5) * d_bin_hz; }
     /// The distance between two frequencies, in a spectrum that wraps round.

@@ -1,5 +1,5 @@
 #include "preamble.h"
-#include "core/simd.h"
+#include "largest.h"
 
 #include <array>
 #include <cmath>
@@ -50,11 +50,7 @@ RFPRINT_VECTORISED float correlate(const float* integral, std::span<const Edge> 
             row.template operator()<4>(from);
         else
             row.template operator()<2>(from);
-    float peak = 0;
-#pragma omp simd reduction(max : peak)
-    for (int i = 0; i < count; ++i)
-        peak = std::max(peak, std::abs(out[i]));
-    return peak;
+    return largest_magnitude(scores);
 }
 
 /// The clocks, as fractions off the nominal one, that best fit the plain subcarrier at the start
@@ -143,9 +139,7 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
                 const size_t reach = 0.6 * chip;
                 std::fill(&scores[at - std::min(at, reach)],
                           scores.data() + std::min(starts, at + reach + 1), 0.0f);
-                peak = 0;
-                for (float score : scores)
-                    peak = std::max(peak, std::abs(score));
+                peak = largest_magnitude(scores);
             }
         }
     }

@@ -210,6 +210,13 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
             return best;
     }
 
+    // A reply that came when due, and leaves nothing but noise, has been found. It is just weak.
+    if (job.timed() && job.kind != ReplyKind::delayed && best.reading.energy > 0 &&
+        shows_preamble(best.reading) &&
+        best.reading.scatter_power() < 1.5 * job.channel.quiet_power &&
+        evidence(d_integral, best.reading) >= evidence_of_a_start)
+        return best;
+
     // The reply may be delayed, or the tag outside the standard's limits.
     const Onset onset = find_onset(d_integral, due.chip, shortest_reply / (1 + widest_clock_error));
     if (onset.step < 2.2f)
