@@ -60,7 +60,6 @@ void Inventory::restart()
     Conversation::restart();
     d_read.reset();
     d_last.reset();
-    d_slot_fruitful = false;
     d_slots_left = 0;
 }
 
@@ -86,11 +85,16 @@ void Inventory::begin(const Moment& moment)
         tell(selects_for(gen2::Select::sl, true, gen2::epc_bank, gen2::epc_address,
                          from_hex(d_settings.select_epc))
                  .front());
+    // In a hurry, the EPC comes only after its slot is closed.
+    const auto gave_epc = std::make_shared<bool>();
     singulate(
         open_slot(), wants_memory,
-        [this, wants_memory](const Answer& answer) { note_epc(answer, wants_memory); },
-        [this](Slot outcome, std::optional<uint32_t> handle) {
-            close_slot(outcome);
+        [this, wants_memory, gave_epc](const Answer& answer) {
+            *gave_epc = true;
+            note_epc(answer, wants_memory);
+        },
+        [this, gave_epc](Slot outcome, std::optional<uint32_t> handle) {
+            close_slot(outcome, *gave_epc);
             handle&& d_read ? read_tid(*handle) : report();
         });
 }
@@ -98,7 +102,6 @@ void Inventory::begin(const Moment& moment)
 void Inventory::note_epc(const Answer& answer, bool wants_memory)
 {
     d_read = read_of(answer.reply.bits, answer);
-    d_slot_fruitful = true;
     if (wants_memory)
         return;
     // Another tag with this EPC would lie elsewhere, and could not come so soon.
@@ -183,10 +186,10 @@ Bits Inventory::open_slot()
     return gen2::encode(query);
 }
 
-void Inventory::close_slot(Slot outcome)
+void Inventory::close_slot(Slot outcome, bool gave_epc)
 {
     d_log.slot(outcome);
-    const bool read = std::exchange(d_slot_fruitful, false) || outcome == Slot::read;
+    const bool read = gave_epc || outcome == Slot::read;
     d_exact_q += read                        ? 0
                  : outcome == Slot::empty    ? -step_down
                  : outcome == Slot::collided ? step_up

@@ -35,7 +35,7 @@ public:
 private:
     void begin(const Moment& moment) override;
     Bits open_slot();
-    void close_slot(Slot outcome);
+    void close_slot(Slot outcome, bool gave_epc);
     void read_tid(uint32_t handle);
     void read_memory(uint32_t handle);
     void note_epc(const Answer& answer, bool wants_memory);
@@ -48,7 +48,6 @@ private:
     double d_exact_q;
     int d_slots_left = 0, d_read_this_pass = 0, d_fruitless_rounds = 0;
     unsigned d_rounds = 0;
-    bool d_slot_fruitful = false;  ///< an EPC has come from the open slot
     std::optional<TagRead> d_last; ///< with its TID, while it is the only tag and keeps answering
     double d_tid_read_s = 0;
     bool d_probing = false, d_pass_over = false, d_target = false, d_tags_left = false,
