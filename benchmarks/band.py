@@ -85,9 +85,7 @@ def speed(path: Path) -> None:
         ways = (stock_filter, python_call, one_block)
         rows = [[cpu_s(partial(way, path, rate)) for way in ways] for _ in range(7)]
         stock, *ours = map(median, zip(*rows))
-        print(
-            f"{rate / 1e6:g} MS/s: the stock filter takes {1e9 * stock / len(samples):.2f} ns a sample"
-        )
+        print(f"{rate / 1e6:g} MS/s: stock filter, {1e9 * stock / len(samples):.2f} ns a sample")
         for name, time in zip(("decode", "tag_receiver"), ours):
             print(
                 f"  {name}: {stock / time:.2f} times its speed, "
