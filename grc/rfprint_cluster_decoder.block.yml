@@ -21,5 +21,5 @@ documentation: |
 
   in: PDUs from IQ Demod.
   ok: decoded replies, with "type", "bits" and "epc" or "rn16".
-  fail: windows that gave nothing, with the "reason".
+  fail: windows that gave nothing, with the "reason". A collision has the RN16s that could be "parted".
 file_format: 1

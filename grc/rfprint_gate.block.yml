@@ -34,7 +34,7 @@ templates:
 documentation: |
   Reads a Gen2 reader's commands off the air and cuts out the window in which a tag may answer.
 
-  Input: complex samples from any source, with the reader's carrier in them.
+  Input: complex samples from any source, with the reader's carrier anywhere in their band.
   out: a PDU for each command. Its metadata holds the command and the link; its vector, the window.
   Windows: leaving out the slots is quicker, but verdicts need them to notice a second tag.
 file_format: 1

@@ -47,7 +47,7 @@ templates:
 documentation: |
   Gate, IQ Demod, Cluster Decoder and SNR Estimator in one, at twice their speed. It transmits nothing.
 
-  Input: complex samples from any source.
+  Input: complex samples from any source. Readers are followed anywhere in their band.
   ok: decoded replies.
   fail: windows that gave nothing, with the "reason".
 file_format: 1

@@ -10,8 +10,9 @@ namespace
 
 // Each wrong candidate passes the CRC once in 2^15 tries (FM0's errors come in pairs, which wastes
 // the parity factor). A try gains the candidate's probability and risks that of all the untried
-// ones, so the search stops where the one falls below this share of the other. At the worst SNR that
-// makes 3.5 wrong tries a reply. The floor keeps hopeless replies, and noise, from being tried.
+// ones, so the search stops where the one falls below this share of the other. At the worst SNR
+// that makes 3.5 wrong tries a reply. The floor keeps hopeless replies, and noise, from being
+// tried.
 constexpr double least_odds = 0.09;
 constexpr double probability_floor = 0.001;
 
