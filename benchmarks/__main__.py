@@ -13,6 +13,7 @@ PARTS = (
     "jobs",
     "wide",
     "wrong_epcs",
+    "band",
     "reading",
     "location",
     "strangers",

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 # Symbols are never freed, so text that keeps changing travels as UTF-8 bytes.
 TEXT_KEYS = frozenset(
     {"epc", "pc", "xpc", "crc", "rn16", "handle", "data", "error_code", "tid", "problem"}
-    | {"asked", "probed", "was", "select_epc", "password"}
+    | {"asked", "probed", "parted", "was", "select_epc", "password"}
 )
 
 Handler = Callable[[Any], None]
