@@ -75,6 +75,12 @@ class Placement:
     def usable(self) -> bool:
         return self.reads >= FEWEST_READS and self.snr_db >= LOWEST_SNR_DB
 
+    @property
+    def known(self) -> np.ndarray:
+        """Which traits have a mean. From very few reads they have one, with no variance."""
+        too_few = self.reads < FEWEST_READS
+        return np.isfinite(self.mean) & (np.isfinite(self.variance) | (too_few & (self.mean != 0)))
+
     @classmethod
     def of(cls, traits: np.ndarray, snr_db: np.ndarray, reply_bits: int) -> "Placement":
         """`traits` has a row for each read."""

@@ -292,7 +292,7 @@ class Store(Database):
         links, records = self.links(), []
         for row in self.enrolled(tag):
             placement = row.measured()
-            values = np.where(np.isfinite(placement.variance), placement.mean, None).tolist()
+            values = np.where(placement.known, placement.mean, None).tolist()
             records.append(
                 {
                     "placement": row.id,

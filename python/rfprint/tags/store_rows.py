@@ -27,14 +27,15 @@ def _step(record: Json) -> np.ndarray | None:
 
 
 def placement_record(placement: Placement) -> Json:
-    pairs = dict(zip(TRAITS, zip(placement.mean.tolist(), placement.variance.tolist())))
+    variances = np.where(np.isfinite(placement.variance), placement.variance, None).tolist()
+    pairs = {
+        name: pair
+        for name, known, *pair in zip(TRAITS, placement.known, placement.mean.tolist(), variances)
+        if known
+    }
     measurements = {
         measurement.name: {"version": measurement.version}
-        | {
-            trait.name: pairs[trait.name]
-            for trait in measurement.traits
-            if np.isfinite(pairs[trait.name]).all()
-        }
+        | {trait.name: pairs[trait.name] for trait in measurement.traits if trait.name in pairs}
         for measurement in MEASUREMENTS
     }
     return {
@@ -53,6 +54,7 @@ def placement_from(record: Json, reads: int, snr_db: float) -> Placement:
         stored = record["measurements"].get(measurement.name, {})
         pairs |= stored if stored.get("version") == measurement.version else {}
     mean, variance = np.array([pairs.get(name, (0, np.inf)) for name in TRAITS], float).T
+    variance[np.isnan(variance)] = np.inf
     spot = tuple(record["spot"]) if record["spot"] else None
     station = _state(record["station"])
     return Placement(
