@@ -265,7 +265,8 @@ def test_the_commands_calibrate_from_recordings_and_live(rfprint):
     assert passed()["genuine"] >= 4
     assert rfprint("calibrate", "s.db", "a/enroll").refused("RN16s")
     assert rfprint("calibrate", "s.db").refused("either recordings")
-    live = rfprint("calibrate", "s.db", "--sim", "--visit=3", "--tags=3", "--station=c", "--json")
+    bench = "--sim", "--population=optimistic", "--visit=3"
+    live = rfprint("calibrate", "s.db", *bench, "--tags=3", "--station=c", "--json")
     assert (live.status, live.lines[-1]["station"], live.lines[-1]["tags"]) == (0, "c", 3)
 
 
