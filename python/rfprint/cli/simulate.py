@@ -10,7 +10,7 @@ from rfprint.sim import room
 from rfprint.sim.bench import AMPLITUDE, SAMPLE_RATE, Bench
 from rfprint.sim.chips import ROOM_C, TYPES
 from rfprint.sim.rig import Rig
-from rfprint.sim.visits import PLACEMENT_S, place_anywhere
+from rfprint.sim.visits import PLACEMENT_S, PROBED_S, place_anywhere, probing
 from rfprint.tags.search import power_db
 
 
@@ -34,9 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds",
         type=options.ranged(float, 0.01, 30),
-        default=PLACEMENT_S,
-        help="in each recording (default %(default)s)",
+        help=f"in each recording (default {PLACEMENT_S}, or {PROBED_S} with --probe)",
     )
+    parser.add_argument("--probe", action="store_true", help="read the TID and probe the silicon")
     parser.add_argument(
         "--rate",
         type=options.ranged(float, 250e3, 25e6),
@@ -87,7 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     roles = ["enroll"] * arguments.placements + ["genuine"] + ["clone"] * arguments.clones
     if any((arguments.folder / role).exists() for role in roles):
         raise InputError(f"{arguments.folder} already holds recordings; choose another folder")
-    records = []
+    records, seconds = [], arguments.seconds or (PROBED_S if arguments.probe else PLACEMENT_S)
     with ProgressBar("Simulating", arguments.types * arguments.tags * len(roles)) as progress:
         for type, number in ((t, n) for t in range(arguments.types) for n in range(arguments.tags)):
             original, name = bench.stock(number, type), f"type{type + 1}-tag{number + 1:02}"
@@ -111,7 +111,8 @@ def run(arguments: argparse.Namespace) -> int:
                     **labels,
                 )
                 writer.begin_capture(room.FREQUENCY_HZ)
-                writer.write(bench.record(arguments.seconds, **link))
+                settings = link | probing(bench) if arguments.probe else link
+                writer.write(bench.record(seconds, **settings))
                 writer.close()
                 records.append({"recording": str(writer.meta_path), **labels})
                 progress()

@@ -25,10 +25,14 @@ def observe(
     return gather(Decoding(recording), keep_samples)
 
 
-def observe_probed(bench: Bench) -> Evidence:
-    """With the TID, and one round of the silicon probe."""
+def probing(bench: Bench) -> dict[str, Any]:
+    """The reader's settings for the TID and a fresh silicon probe."""
     seed = int(bench.rng.integers(1, 1 << 62))
-    return observe(bench, PROBED_S, tid_words=6, tid_period_s=1, probe=True, seed=seed)
+    return {"tid_words": 6, "tid_period_s": 1, "probe": True, "seed": seed}
+
+
+def observe_probed(bench: Bench) -> Evidence:
+    return observe(bench, PROBED_S, **probing(bench))
 
 
 def place_anywhere(bench: Bench, *chips: Chip) -> None:
