@@ -43,7 +43,7 @@ def results(rig: DriverRig, command: list[str], chips: list[Chip]) -> Iterator[d
 
 
 def station(rig: DriverRig, name: str, **device: int) -> None:
-    store = rig.folder / f"{name}{sum(device.values())}.db"
+    store = rig.folder / f"{rig.driver}-{name}{sum(device.values())}.db"
     shared = ["--region", "fcc", "--positioner", rig.positioner]
     if name == "station":
         words = ["station", store, *shared]
