@@ -23,7 +23,8 @@ public:
     virtual void cancel_write() = 0;
     virtual ReaderSettings settings() const = 0;
     /// Before starting: asks for real-time scheduling for this block and the radio's two, which
-    /// is granted only to a user who may have it. The source must be one that waits for its samples.
+    /// is granted only to a user who may have it. The source must be one that waits for its
+    /// samples.
     virtual void ask_for_priority() = 0;
     /// How much the second output has dropped.
     virtual double dropped_s() const = 0;
