@@ -198,6 +198,7 @@ class Evidence:
 
     def is_crowded(self, sighting: Sighting) -> bool:
         """Whether a tag that was never read on its own keeps answering with this one."""
-        collisions = self.failures["collision"] if len(self._by_epc) == 1 else 0
-        most = _CROWDED_SHARE * sighting.seen
+        if len(self._by_epc) > 1:
+            return False  # in a tray, tags share slots by chance, and those reads are left out
+        collisions, most = self.failures["collision"], _CROWDED_SHARE * sighting.seen
         return sighting.contested > max(1, most) or collisions > max(2, most)

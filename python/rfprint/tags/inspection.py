@@ -110,7 +110,7 @@ class Inspection:
             self._collisions += read["reason"] == "collision"
         elif read["type"] == "epc":
             self._reads.append(read)
-            self._counts[read["epc"]] += 1
+            self._counts[read["epc"]] += not read.get("contested")  # that is no evidence
             self._epcs.add(read["epc"])
         # Without a positioner nothing is gained by leaving early.
         sampled = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
