@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 from functools import cache
 
-from rfprint.positioner.server import Server
+from rfprint.positioner.server import PositionerServer
 from rfprint.sim.device import PLUGIN_PATH, SceneFile
 
 ISOLATED = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
@@ -38,7 +38,7 @@ class DriverRig:
         self.bench, self.folder, self.driver, self.device = bench, folder, driver, device
         bench.air = self._scene = SceneFile(folder / "scene")
         bench.present()
-        self._server = Server(bench, f"ipc://{folder}/rail").start()
+        self._server = PositionerServer(bench, f"ipc://{folder}/rail").start()
         self.positioner = self._server.address
 
     def close(self):

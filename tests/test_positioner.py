@@ -12,7 +12,7 @@ from rfprint import InputError
 from rfprint.positioner.client import Client
 from rfprint.positioner.grbl import GrblStage
 from rfprint.positioner.protocol import MOVE_TIMEOUT_S, PositionerError
-from rfprint.positioner.server import Server
+from rfprint.positioner.server import PositionerServer
 from rfprint.sim.bench import Bench
 
 ANY_PORT = "tcp://127.0.0.1:*"
@@ -129,7 +129,7 @@ def test_a_mishap_is_never_an_arrival(cleanup, mishap, cause, lasting):
 
 def test_the_server_enforces_the_travel_and_survives_nonsense(cleanup):
     bench = Bench()
-    cleanup.callback((server := Server(bench, ANY_PORT).start()).stop)
+    cleanup.callback((server := PositionerServer(bench, ANY_PORT).start()).stop)
     move = {"version": 1, "id": 1, "op": "move"}
     requests = [
         move | {"distance_m": value}
@@ -153,7 +153,7 @@ def test_sockets_listen_on_this_machine_only(tmp_path, monkeypatch):
     (tmp_path / "file").write_text("precious")
     for address in ("tcp://*:5591", "tcp://0.0.0.0:5591", f"ipc://{tmp_path}/file"):
         with pytest.raises(InputError, match="cannot listen"):
-            Server(Bench(), address)
+            PositionerServer(Bench(), address)
 
 
 @pytest.mark.parametrize("kind", ["manual", "sim", "grbl"])

@@ -324,7 +324,7 @@ def test_stopping_the_live_stream_while_a_verdict_is_printed(model, tmp_path, mo
     spoofed = Batch(RADIOS[0].mac, next(iter(model.fitted)), 0, csi)
     model.save(tmp_path / "m")
     monkeypatch.setattr("rfprint.wifi.sources.Stream.batches", lambda _: [spoofed])
-    monkeypatch.setattr("rfprint.cli.output.Table.add", mock.Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("rfprint.cli.output.Printer.add", mock.Mock(side_effect=KeyboardInterrupt))
     assert main(["wifi", "identify", str(tmp_path / "m"), "--udp=0"]) == 1
     assert "Dropped 0 packets" in capsys.readouterr().err
 

@@ -11,7 +11,7 @@ import pytest
 from rfprint import InputError
 from rfprint.wifi import Nexmon, skews_in
 from rfprint.wifi.csi import SUBCARRIERS
-from rfprint.wifi.sources import Capture
+from rfprint.wifi.sources import PacketCapture
 
 BSSID = bytes.fromhex("02000000000a")
 
@@ -98,7 +98,7 @@ def test_the_primary_channel_of_each_sender_is_read(tmp_path, channel, count, ce
     values = np.c_[np.fft.fftfreq(count, 1 / count), np.ones(count)]
     packets = [nexmon_packet(k % 2, values * [1, k], channel, stream=8 * (k > 5)) for k in range(9)]
     path = write(tmp_path / "a", 1, enumerate([*packets, bytes(60)]), dpkt.pcapng.Writer)
-    batches = list(Capture(path).batches())
+    batches = list(PacketCapture(path).batches())
     assert [(one.mac[-2:], len(one.csi)) for one in batches] == [("00", 3), ("01", 3)]
     np.testing.assert_array_equal(batches[0].csi, SUBCARRIERS + centre + np.c_[[0, 2j, 4j]])
 
@@ -107,7 +107,7 @@ def test_the_primary_channel_of_each_sender_is_read(tmp_path, channel, count, ce
     ("chip", "packets"), [("4339", 950), ("43455c0", 566), ("4358", 1), ("4366c0", 293)]
 )
 def test_the_four_chips(data, chip, packets):
-    batches = list(Capture(data / f"wifi/nexmon-chips/example_{chip}.pcap").batches())
+    batches = list(PacketCapture(data / f"wifi/nexmon-chips/example_{chip}.pcap").batches())
     csi = np.concatenate([batch.csi for batch in batches])
     assert (len(csi), batches[0].receiver.split()[0]) == (packets, f"bcm{chip}")
     # Wrongly unpacked, or from an empty part of the band, neighbours would be unrelated.
@@ -121,7 +121,7 @@ def test_a_cut_file_keeps_its_whole_packets(tmp_path, writer):
     whole = path.read_bytes()
     for cut in (1, 100, 320):
         path.write_bytes(whole[:-cut])
-        assert [len(batch.csi) for batch in Capture(path).batches()] == [4]
+        assert [len(batch.csi) for batch in PacketCapture(path).batches()] == [4]
 
 
 VALUES = np.c_[np.fft.fftfreq(64, 1 / 64), np.ones(64)].astype("<i2").tobytes()
@@ -156,14 +156,14 @@ def with_header(path, header, after=b""):
 )
 def test_each_of_nexmons_headers(tmp_path, header, after, receiver):
     nexmon = Nexmon("43455c0", 20) if len(header) == 14 else None
-    (batch,) = Capture(with_header(tmp_path / "a", header, after), nexmon).batches()
+    (batch,) = PacketCapture(with_header(tmp_path / "a", header, after), nexmon).batches()
     assert (batch.mac, batch.receiver) == ("02:00:00:00:00:01", f"bcm{receiver}")
     np.testing.assert_array_equal(batch.csi, [SUBCARRIERS + 1j] * 3)
 
 
 @pytest.mark.parametrize(("code", "chip"), [(b"\x03\0", "4358"), (b"\x34\xe8", "4366c0")])
 def test_other_firmwares_codes_for_a_chip(tmp_path, code, chip):
-    (batch,) = Capture(with_header(tmp_path / "a", USUAL[:16] + code)).batches()
+    (batch,) = PacketCapture(with_header(tmp_path / "a", USUAL[:16] + code)).batches()
     assert batch.receiver.startswith(f"bcm{chip} ")
 
 
@@ -180,12 +180,12 @@ def test_other_firmwares_codes_for_a_chip(tmp_path, code, chip):
 )
 def test_a_header_that_is_not_known_is_never_guessed_at(tmp_path, header, nexmon, cause):
     with pytest.raises(InputError, match=cause):
-        list(Capture(with_header(tmp_path / "a", header), nexmon).batches())
+        list(PacketCapture(with_header(tmp_path / "a", header), nexmon).batches())
 
 
 def test_a_last_subcarrier_of_zero_is_no_trailer(tmp_path):
     values = np.r_[np.ones(126), 0, 0]
-    (batch,) = Capture(write(tmp_path / "a", 1, [(0, nexmon_packet(1, values))])).batches()
+    (batch,) = PacketCapture(write(tmp_path / "a", 1, [(0, nexmon_packet(1, values))])).batches()
     np.testing.assert_array_equal(batch.csi[0], (1 + 1j) * (SUBCARRIERS != -1))
 
 
@@ -193,7 +193,7 @@ def test_a_real_file_is_read_as_csiread_reads_it(data):
     path = data / "wifi/nexmon-chips/example_43455c0.pcap"
     theirs = csiread.Nexmon(str(path), "43455c0", 80, if_report=False)
     theirs.read()
-    ours = np.concatenate([batch.csi for batch in Capture(path).batches()])
+    ours = np.concatenate([batch.csi for batch in PacketCapture(path).batches()])
     np.testing.assert_array_equal(ours, theirs.csi[:, SUBCARRIERS - 96])
 
 
@@ -202,10 +202,10 @@ def test_other_captures_are_named(tmp_path):
     with pytest.raises(InputError, match="no beacons: it holds 1 Nexmon CSI"):
         skews_in(path)
     with pytest.raises(InputError, match="give --chip"):
-        list(Capture(path).batches())
-    assert len(list(Capture(path, Nexmon("4339")).batches())) == 1
+        list(PacketCapture(path).batches())
+    assert len(list(PacketCapture(path, Nexmon("4339")).batches())) == 1
     with pytest.raises(InputError, match="too short for 80 MHz"):
-        list(Capture(write(path, 1, [(0, nexmon_packet(1, np.ones(128), 0xE02A))])).batches())
+        list(PacketCapture(write(path, 1, [(0, nexmon_packet(1, np.ones(128), 0xE02A))])).batches())
     with pytest.raises(InputError, match="1 other Bluetooth"):
         skews_in(write(path, 251, [(0, bytes(30))]))
     path.write_bytes(b"\x1f\x8b" + bytes(50))
@@ -229,7 +229,7 @@ def test_damage_gives_a_result_or_a_message(tmp_path, writer):
         damaged[random.integers(len(whole), size=12)] = random.integers(256, size=12)
         damaged.tofile(tmp_path / "c")
         try:
-            list(Capture(tmp_path / "c").batches())
+            list(PacketCapture(tmp_path / "c").batches())
             outcomes.add(all(abs(one.skew_ppm or 0) <= 200 for one in skews_in(tmp_path / "c")))
         except InputError:
             outcomes.add("refused")

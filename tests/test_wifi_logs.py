@@ -11,12 +11,12 @@ from other_tools import MAC, atheros_log, esp32_log, intel_log, sent
 from rfprint import InputError
 from rfprint.wifi import Identifier, WifiModel, identify, read_devices, train
 from rfprint.wifi.csi import ESP32_SUBCARRIERS, SUBCARRIERS, TONES, Batch
-from rfprint.wifi.sources import Capture
+from rfprint.wifi.sources import PacketCapture
 
 
 def read(tmp_path, content):
     (tmp_path / "log").write_bytes(content)
-    batches = list(Capture(tmp_path / "log").batches())
+    batches = list(PacketCapture(tmp_path / "log").batches())
     return batches[0].mac, batches[0].receiver, np.concatenate([one.csi for one in batches])
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
 from rfprint.calibration import FALSE_ACCEPT
 from rfprint.transient import Burst, TransientModel
-from rfprint.transient.judging import Heard
+from rfprint.transient.judging import HeardBurst
 from rfprint.transient.model import check_pool
 
 
@@ -24,7 +24,7 @@ class transient_identifier(MessageBlock):
             self._model.judge_for(false_accept, name or None),
             check_pool(pool),
         )
-        self._heard: list[Heard] = []
+        self._heard: list[HeardBurst] = []
         super().__init__({"in": self._judge}, ["out"])
 
     def _judge(self, message: Any) -> None:

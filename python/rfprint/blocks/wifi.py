@@ -19,7 +19,7 @@ from rfprint.verdict import Verdict
 from rfprint.wifi import Identifier, Nexmon, WifiModel, skews_in
 from rfprint.wifi.csi import SUBCARRIERS, Batch, packet_shape
 from rfprint.wifi.identify import LIVE_WINDOW
-from rfprint.wifi.sources import BATCH, Capture, Stream
+from rfprint.wifi.sources import BATCH, PacketCapture, Stream
 
 _WIDTH = len(SUBCARRIERS)
 _CSI = [(np.complex64, _WIDTH)]
@@ -47,7 +47,7 @@ class csi_source(gr.sync_block):
 
     @staticmethod
     def _played(path: str, nexmon: Nexmon) -> Iterator[tuple[Batch | None, bool]]:
-        capture = Capture(path, nexmon)
+        capture = PacketCapture(path, nexmon)
         if (first := next(batches := capture.batches(), None)) is None:
             raise capture.lacks("CSI")
         return ((one, after is None) for one, after in pairwise(chain([first], batches, [None])))

@@ -5,7 +5,7 @@ from typing import Any
 
 from rfprint.cli import live, options
 from rfprint.cli.enroll import add_placements
-from rfprint.cli.output import ProgressBar, Record, Table, say
+from rfprint.cli.output import Printer, ProgressBar, Record, say
 from rfprint.errors import InputError
 from rfprint.tags.recorded import calibrate_recordings
 from rfprint.tags.store import Store
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     has_radio = arguments.sim or arguments.usrp is not None or arguments.soapy is not None
     if has_radio == bool(arguments.recordings):
         raise InputError("give either recordings of enrolled tags, or a radio such as --usrp")
-    table, all_well = Table(arguments.json, epc=24, tags=4, status=0), True
+    table, all_well = Printer(arguments.json, epc=24, tags=4, status=0), True
     for record in _live(arguments) if has_radio else _from_recordings(arguments):
         all_well &= record.get("calibrated", True)
         table.add_all([{key: record[key] for key in record if key != "calibrations"}])

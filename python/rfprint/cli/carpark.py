@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rfprint.cli import options
-from rfprint.cli.output import Table, printable, say
+from rfprint.cli.output import Printer, printable, say
 from rfprint.locate import LocationModel, train
 from rfprint.locate.client import ADDRESS, EVENTS, ask
 
@@ -74,7 +74,7 @@ def drawn(park: "CarPark") -> str:
 
 def _show(event: dict[str, Any], park: "CarPark", as_json: bool) -> None:
     if as_json:
-        Table(True).add_all([event])
+        Printer(True).add_all([event])
     elif event["type"] == "located":
         note = "; it is unlike the survey, so the pattern was learned" * event["learned"]
         if event["reported_by"]:
@@ -91,9 +91,9 @@ def _show(event: dict[str, Any], park: "CarPark", as_json: bool) -> None:
 
 def _serve(arguments: argparse.Namespace) -> int:
     from rfprint.locate.carpark import Timing
-    from rfprint.locate.protocol import Server
+    from rfprint.locate.protocol import CarParkServer
 
-    server: Server = Server(
+    server: CarParkServer = CarParkServer(
         LocationModel.load(arguments.model),
         arguments.state or f"{arguments.model}.state",
         arguments.address,
@@ -110,16 +110,16 @@ def _serve(arguments: argparse.Namespace) -> int:
 def _ask(arguments: argparse.Namespace) -> int:
     if arguments.tag:
         reply = ask(arguments.address, type="where", tag=arguments.tag)
-        Table(arguments.json, tag=24, slot=10, confidence=10, since=0).add(reply)
+        Printer(arguments.json, tag=24, slot=10, confidence=10, since=0).add(reply)
     else:
         free = ask(arguments.address, type="free")["free"]
-        Table(arguments.json, slot=0).add_all({"slot": slot, "occupied": False} for slot in free)
+        Printer(arguments.json, slot=0).add_all({"slot": slot, "occupied": False} for slot in free)
     return 0
 
 
 def _demo(arguments: argparse.Namespace) -> int:
     from rfprint.locate.carpark import Timing
-    from rfprint.locate.protocol import Server
+    from rfprint.locate.protocol import CarParkServer
     from rfprint.sim.carpark import Site, Traffic
 
     site = Site(arguments.seed)
@@ -159,7 +159,7 @@ def _demo(arguments: argparse.Namespace) -> int:
 
     with tempfile.TemporaryDirectory(prefix="rfprint-") as folder:
         sockets = (f"ipc://{folder}/{name}" for name in ("reports", "events"))
-        server: Server = Server(
+        server: CarParkServer = CarParkServer(
             train(survey), Path(folder, "state"), next(sockets), next(sockets), Timing(5, 1.0), show
         )
         with ThreadPoolExecutor(1) as pool:

@@ -3,7 +3,7 @@ import json
 import sys
 
 from rfprint.cli import options
-from rfprint.cli.output import ProgressBar, Record, Table, say
+from rfprint.cli.output import Printer, ProgressBar, Record, say
 from rfprint.tags import batch
 from rfprint.tags.decode import events_in
 
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     columns = {"recording": max(map(len, paths))} if are_named else {}
     columns |= {"time_s": 10, "what": 11, "content": 26, "snr_db": 6, "blf_hz": 6, "rssi_db": 7}
-    table = Table(False, **columns, phase_rad=9)
+    table = Printer(False, **columns, phase_rad=9)
     with (
         options.workers(arguments, total < 5e8) as workers,
         ProgressBar("Decoding", total) as progress,

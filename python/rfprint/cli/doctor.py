@@ -5,7 +5,7 @@ from importlib import import_module
 
 from rfprint.cli import live, options
 from rfprint.cli.grc import share
-from rfprint.cli.output import Record, Table
+from rfprint.cli.output import Printer, Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +55,7 @@ def check_install() -> Iterator[Record]:
 
 def run(arguments: argparse.Namespace) -> int:
     checks = list(check_install())
-    Table(arguments.json, check=17, ok=3, found=0).add_all(checks)
+    Printer(arguments.json, check=17, ok=3, found=0).add_all(checks)
     if not arguments.sim and arguments.usrp is None and arguments.soapy is None:
         return 0 if all(check["ok"] for check in checks) else 1
 
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     from rfprint.station.meter import Gauge
 
     table, rows = (
-        Table(
+        Printer(
             arguments.json,
             amplitude=9,
             tx_gain_db=10,
@@ -84,5 +84,5 @@ def run(arguments: argparse.Namespace) -> int:
                 rows.append(row)
     diagnosis = diagnose(rows, gauge.reader.status() if gauge.reader else None)
     live.report_timing(gauge.reader)
-    Table(arguments.json, ok=3, reason=0).add_all([diagnosis])
+    Printer(arguments.json, ok=3, reason=0).add_all([diagnosis])
     return 0 if diagnosis["ok"] else 1

@@ -1,7 +1,7 @@
 import argparse
 
 from rfprint.cli import options
-from rfprint.cli.output import ProgressBar, Table
+from rfprint.cli.output import Printer, ProgressBar
 from rfprint.tags.recorded import enrol_recordings
 from rfprint.tags.store import Store
 
@@ -30,8 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_sample_options(parser)
 
 
-def results_table(as_json: bool) -> Table:
-    return Table(as_json, name=24, reads=5, snr_db=6, placements=10, status=0)
+def results_table(as_json: bool) -> Printer:
+    return Printer(as_json, name=24, reads=5, snr_db=6, placements=10, status=0)
 
 
 def run(arguments: argparse.Namespace) -> int:

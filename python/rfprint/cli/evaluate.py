@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rfprint.cli import evaluation, options
 from rfprint.cli.live import add_population
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Printer, say
 from rfprint.errors import InputError
 from rfprint.tags.store import Store
 
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         write_up(results).save(arguments.report)
     if arguments.json:
-        Table(True).add_all(results.records())
+        Printer(True).add_all(results.records())
     else:
         for placed, judged in results.verification.items():
             rates = judged.summary(arguments.false_accept)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rfprint.cli import options
-from rfprint.cli.output import Table, printable, say
+from rfprint.cli.output import Printer, printable, say
 from rfprint.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace, study: "Callable[[Workers], Findings]") -
         findings = study(workers)
         findings.page.save(arguments.report)
     if arguments.json:
-        Table(True).add_all(findings.records)
+        Printer(True).add_all(findings.records)
     else:
         print("\n".join(map(printable, findings.text)))
     say(f"Wrote {arguments.report}")

@@ -3,7 +3,7 @@ import csv
 import sys
 
 from rfprint.cli import options
-from rfprint.cli.output import ProgressBar, Table, as_text, say
+from rfprint.cli.output import Printer, ProgressBar, as_text, say
 from rfprint.tags import batch
 
 
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
                 for epc, row in zip(epcs, values.tolist())
             )
             if arguments.json:
-                Table(True).add_many(dict(zip(columns, [piece.name, *row])) for row in rows)
+                Printer(True).add_many(dict(zip(columns, [piece.name, *row])) for row in rows)
             else:
                 if piece is parts[0]:  # only now is it known that the file opens
                     table.writerow(columns)

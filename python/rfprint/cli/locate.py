@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.cli import carpark, evaluation, options
-from rfprint.cli.output import Table, printable, say
+from rfprint.cli.output import Printer, printable, say
 from rfprint.errors import InputError
 from rfprint.locate import METHODS, LocationModel, Patterns, read_patterns, read_places, train
 from rfprint.locate.paper import Points
@@ -154,7 +154,7 @@ def _train(arguments: argparse.Namespace) -> int:
         "strangers_passed": round(float(np.mean(model.extent.strangers <= model.limit)), 4),
         "receivers": model.receivers if arguments.json else ", ".join(model.receivers),
     }
-    Table(arguments.json, **dict.fromkeys(summary, 0)).add(summary)
+    Printer(arguments.json, **dict.fromkeys(summary, 0)).add(summary)
     return 0
 
 
@@ -193,7 +193,7 @@ def _predict(arguments: argparse.Namespace) -> int:
                 )
             )
     columns |= {"reason": 0} if any(fix.reason) else {}
-    Table(arguments.json, **columns).add_many(model.records(patterns, fix=fix))
+    Printer(arguments.json, **columns).add_many(model.records(patterns, fix=fix))
     return 0
 
 
@@ -242,7 +242,7 @@ def _reads(arguments: argparse.Namespace) -> int:
     ]
     streams = [reads(antenna, decoding) for antenna, decoding in enumerate(decodings, 1)]
     # Antennas that hear one reply time it a little differently, and must still come in turn.
-    Table(True).add_all(heapq.merge(*streams, key=lambda read: round(read["time_s"], 3)))
+    Printer(True).add_all(heapq.merge(*streams, key=lambda read: round(read["time_s"], 3)))
     if not any(decoding.epcs for decoding in decodings):
         raise InputError("no antenna read a tag")
     return 0

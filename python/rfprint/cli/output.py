@@ -37,7 +37,7 @@ def _cell(value: Any) -> str:
     return printable(text)
 
 
-class Table:
+class Printer:
     """Prints records as they come: as JSON lines, or as the columns named with their widths."""
 
     def __init__(self, as_json: bool, **columns: int) -> None:

@@ -2,10 +2,10 @@ import argparse
 from contextlib import ExitStack, suppress
 
 from rfprint.cli import options
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Printer, say
 from rfprint.errors import InputError
 from rfprint.positioner.protocol import DEFAULT_ADDRESS, MOVE_TIMEOUT_S, PositionerError, Stage
-from rfprint.positioner.server import Server
+from rfprint.positioner.server import PositionerServer
 from rfprint.tags.search import grid
 
 
@@ -92,9 +92,9 @@ def _stage(arguments: argparse.Namespace, cleanup: ExitStack) -> Stage:
 def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         stage = _stage(arguments, cleanup)
-        server = Server(stage, arguments.address)
+        server = PositionerServer(stage, arguments.address)
         near, far = stage.travel_m
-        Table(arguments.json, address=24, min_m=5, max_m=5).add_all(
+        Printer(arguments.json, address=24, min_m=5, max_m=5).add_all(
             [{"address": server.address, "min_m": near, "max_m": far}]
         )
         say("Serving; Ctrl-C stops.")

@@ -5,7 +5,7 @@ import numpy as np
 
 from rfprint import _core
 from rfprint.cli import live, options
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Printer, say
 from rfprint.errors import InputError, refusing
 from rfprint.files import replacing
 from rfprint.regions import REGIONS, limits_in_words
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         "sample_rate": arguments.rate,
         "seconds": round(seconds, 4),
     }
-    Table(arguments.json, file=len(record["file"]), sample_rate=0, seconds=0).add_all([record])
+    Printer(arguments.json, file=len(record["file"]), sample_rate=0, seconds=0).add_all([record])
     say(f"It holds {seconds:.2f} s of carrier on one frequency. Keeping to the rules is up to you:")
     for region in REGIONS:
         say(f"  {region:10}  {limits_in_words(region, seconds)}")

@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from rfprint.cli import options
-from rfprint.cli.output import Table
+from rfprint.cli.output import Printer
 from rfprint.errors import InputError
 from rfprint.files import replacing
 from rfprint.tags.store import Store
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _show(profiles: list[Profile], as_json: bool) -> int:
-    Table(as_json, model=8, tags=4, chip=0).add_all(profile.record() for profile in profiles)
+    Printer(as_json, model=8, tags=4, chip=0).add_all(profile.record() for profile in profiles)
     return 0
 
 

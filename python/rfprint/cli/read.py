@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 from rfprint.cli import live, options
-from rfprint.cli.output import Record, Table, say
+from rfprint.cli.output import Printer, Record, say
 from rfprint.errors import InputError
 from rfprint.station.reading import MEASURES, TagReader
 
@@ -44,7 +44,7 @@ def _print(reads: Iterator[Record], arguments: argparse.Namespace) -> int:
         if arguments.listen or arguments.tid_words == 0
         else {"tid": 4 * (arguments.tid_words or 6)}
     )
-    table = Table(
+    table = Printer(
         arguments.json,
         time_s=9,
         epc=24,

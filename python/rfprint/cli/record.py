@@ -3,7 +3,7 @@ from contextlib import ExitStack, suppress
 
 import rfprint
 from rfprint.cli import live, options
-from rfprint.cli.output import Table
+from rfprint.cli.output import Printer
 from rfprint.errors import InputError
 from rfprint.positioner.client import Client
 from rfprint.station.flowgraph import RadioFlowgraph
@@ -66,6 +66,6 @@ def run(arguments: argparse.Namespace) -> int:
         "seconds": sink.writer.samples / arguments.rate,
         **labels,
     }
-    Table(arguments.json, recording=len(record["recording"]), seconds=0).add_all([record])
+    Printer(arguments.json, recording=len(record["recording"]), seconds=0).add_all([record])
     live.report_timing(flowgraph.reader)
     return 0

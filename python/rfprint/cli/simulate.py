@@ -3,7 +3,7 @@ from pathlib import Path
 
 from rfprint.cli import options
 from rfprint.cli.live import add_link_options, add_population, link_settings
-from rfprint.cli.output import ProgressBar, Table
+from rfprint.cli.output import Printer, ProgressBar
 from rfprint.errors import InputError
 from rfprint.recording.sigmf import SigmfWriter
 from rfprint.sim import room
@@ -116,7 +116,7 @@ def run(arguments: argparse.Namespace) -> int:
                 writer.close()
                 records.append({"recording": str(writer.meta_path), **labels})
                 progress()
-    Table(
+    Printer(
         arguments.json,
         recording=len(str(records[0]["recording"])) + 2,
         epc=24,

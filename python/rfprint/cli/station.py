@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from rfprint.cli import enroll, live, options
-from rfprint.cli.output import Record, Table, say
+from rfprint.cli.output import Printer, Record, say
 from rfprint.cli.verify import add_model_only
 from rfprint.sim.bench import Bench
 from rfprint.sim.blocks import DEMO_TAGS
@@ -64,9 +64,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     live.add_positioner_options(parser)
 
 
-def verdict_table(as_json: bool, simulated: bool) -> Table:
+def verdict_table(as_json: bool, simulated: bool) -> Printer:
     truth = {"truth": 11, "clone": 10} if simulated else {}
-    return Table(
+    return Printer(
         as_json, epc=24, **truth, verdict=12, score=8, moves=5, distance_m=10, snr_db=6, reason=0
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rfprint.cli import live, options
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Printer, say
 from rfprint.errors import InputError
 from rfprint.files import replacing
 from rfprint.positioner.client import Client
@@ -54,7 +54,7 @@ def _print_heat_map(distances_m: np.ndarray, snr_db: np.ndarray) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    rows, table = [], Table(True)
+    rows, table = [], Printer(True)
     with ExitStack() as cleanup:
         store = (
             cleanup.enter_context(Store(arguments.store, create=True)) if arguments.store else None

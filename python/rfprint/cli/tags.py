@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rfprint.cli import options
-from rfprint.cli.output import Record, Table, as_text, printable, say
+from rfprint.cli.output import Printer, Record, as_text, printable, say
 from rfprint.errors import InputError
 from rfprint.files import replacing
 from rfprint.tags.measurements import TRAITS
@@ -104,7 +104,7 @@ def run(arguments: argparse.Namespace) -> int:
     with Store(arguments.store) as store:
         match arguments.action:
             case "list":
-                Table(arguments.json, name=24, epc=24, placements=10, product=0).add_all(
+                Printer(arguments.json, name=24, epc=24, placements=10, product=0).add_all(
                     store.listing()
                 )
             case "show":
@@ -117,7 +117,7 @@ def run(arguments: argparse.Namespace) -> int:
                     "clock_ppm": 10,
                     "source": 0,
                 }
-                Table(arguments.json, **columns).add_all(
+                Printer(arguments.json, **columns).add_all(
                     _placements(store, _find(store, arguments.tag))
                 )
             case "remove":
@@ -128,7 +128,7 @@ def run(arguments: argparse.Namespace) -> int:
             case "export":
                 _export(store, Path(arguments.file), arguments.force)
             case "audit":
-                Table(arguments.json, at=25, epc=24, verdict=12, score=8, recording=0).add_all(
+                Printer(arguments.json, at=25, epc=24, verdict=12, score=8, recording=0).add_all(
                     store.audit()
                 )
             case "remeasure":

@@ -7,7 +7,7 @@ import numpy as np
 from rfprint.calibration import check_false_accept
 from rfprint.cli import evaluation, options
 from rfprint.cli.enrolling import name_to_enrol
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Printer, say
 from rfprint.errors import InputError
 from rfprint.models import locked
 from rfprint.transient import METHODS, TransientModel, read_examples, sensing, train
@@ -124,7 +124,7 @@ def _train(arguments: argparse.Namespace) -> int:
 
 
 def _list(model: TransientModel, as_json: bool, only: str | None = None) -> int:
-    Table(as_json, label=20, bursts=0).add_all(
+    Printer(as_json, label=20, bursts=0).add_all(
         {"label": label, "bursts": count}
         for label, count in zip(model.labels, model.bursts)
         if only in (None, label)
@@ -163,7 +163,7 @@ def _identify(arguments: argparse.Namespace) -> int:
     columns = {"file": max(map(len, files)), "time_s": 10} | (
         {"bursts": 6} if arguments.pool > 1 else {}
     )
-    table = Table(arguments.json, **columns, label=12, verdict=12, confidence=10, reason=0)
+    table = Printer(arguments.json, **columns, label=12, verdict=12, confidence=10, reason=0)
     recordings = (one for name in files for one in recordings_in(name, opener))
     all_genuine = True
     for verdict in model.identify(

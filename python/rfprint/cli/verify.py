@@ -3,7 +3,7 @@ from typing import Any
 
 from rfprint.cli import options
 from rfprint.cli.enroll import add_placements
-from rfprint.cli.output import ProgressBar, Table
+from rfprint.cli.output import Printer, ProgressBar
 from rfprint.tags.recorded import verify_recording
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
@@ -47,6 +47,6 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         store.log(verdicts)
     width = max(9, *map(len, names))
-    table = Table(arguments.json, recording=width, epc=24, verdict=12, score=8, reason=0)
+    table = Printer(arguments.json, recording=width, epc=24, verdict=12, score=8, reason=0)
     table.add_all(verdict.record() for verdict in verdicts)
     return 0 if all(verdict.passed for verdict in verdicts) else 1

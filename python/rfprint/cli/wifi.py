@@ -10,7 +10,7 @@ import numpy as np
 from rfprint.calibration import check_false_accept
 from rfprint.cli import evaluation, options
 from rfprint.cli.enrolling import name_to_enrol
-from rfprint.cli.output import Table, say
+from rfprint.cli.output import Printer, say
 from rfprint.errors import InputError
 from rfprint.labelled import visible_files
 from rfprint.models import locked
@@ -166,14 +166,14 @@ def _skew(arguments: argparse.Namespace) -> int:
     found = [one for name in arguments.captures for one in _skews(name, arguments.fit)]
     columns = {"file": max(len(name) for name, _ in found)} if len(found) > 1 else {}
     columns |= {"bssid": 17, "beacons": 7, "clock": 5, "skew_ppm": 9, "error_ppm": 9, "reason": 0}
-    Table(arguments.json, **columns).add_all(
+    Printer(arguments.json, **columns).add_all(
         {"file": name, **skew.record()} for name, skews in found for skew in skews
     )
     return 0
 
 
 def _list(model: WifiModel, as_json: bool, only: str | None = None) -> int:
-    Table(as_json, label=20, packets=8, beacons=7, macs=0).add_all(
+    Printer(as_json, label=20, packets=8, beacons=7, macs=0).add_all(
         {
             "label": device.name,
             "packets": device.packets,
@@ -228,7 +228,7 @@ def _devices(arguments: argparse.Namespace) -> int:
     return _list(model, arguments.json)
 
 
-class _VerdictTable(Table):
+class _VerdictTable(Printer):
     all_genuine = True
 
     def show(self, verdicts: Iterable[Verdict]) -> None:
@@ -298,7 +298,7 @@ def _simulate(arguments: argparse.Namespace) -> int:
     random = np.random.default_rng(arguments.seed)
     *radios, new = wifi.like_radios(arguments.devices + 1, arguments.seed)
 
-    def record(name: str, radio: wifi.Radio, mac: str) -> None:
+    def record(name: str, radio: wifi.WifiRadio, mac: str) -> None:
         (stem := arguments.folder / name).parent.mkdir(parents=True, exist_ok=True)
         celsius, humidity = wifi.any_climate(random)
         wifi.write_csi(

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 from rfprint import _core
 from rfprint.cli import live, options
-from rfprint.cli.output import Record, Table, say
+from rfprint.cli.output import Printer, Record, say
 from rfprint.errors import InputError, refusing
 from rfprint.station.reading import TagReader
 
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.epc
         else {"epc": 24, "bank": 8, "address": 0, "data": len(arguments.data)}
     )
-    Table(arguments.json, ok=3, **shown, was=0).add_all([result])
+    Printer(arguments.json, ok=3, **shown, was=0).add_all([result])
     if not result["ok"]:
         say(_explain(result))
     return 0 if result["ok"] else 1

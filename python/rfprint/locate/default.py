@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.learning import Split, joined, softmax
-from rfprint.locate.experts import Ellipsoids, Histograms, Kernels, NearRows, Summary
+from rfprint.locate.experts import Ellipsoids, Histograms, Kernels, NearRows, TrainingSummary
 from rfprint.locate.hopping import Fading, Phases, band_of
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
@@ -21,7 +21,7 @@ LEAST_GAIN = 0.002  # in the Brier score; about as much in accuracy
 NEIGHBOUR_SHARES = (0.25, 0.5, 0.75)
 
 
-def _experts(summary: Summary) -> dict[str, Any]:
+def _experts(summary: TrainingSummary) -> dict[str, Any]:
     patterns = summary.patterns
     experts: dict[str, Any] = {
         "histograms": Histograms.fit(summary),
@@ -70,7 +70,7 @@ def _mixed(
     return np.log(shares + 1e-20) - prior
 
 
-def _neighbours(summary: Summary) -> NearRows:
+def _neighbours(summary: TrainingSummary) -> NearRows:
     return NearRows.fit(summary, NEIGHBOUR_WIDTH * summary.spread)
 
 
@@ -100,10 +100,10 @@ class Committee:
         cls, patterns: Patterns, labels: np.ndarray, splits: list[Split]
     ) -> tuple["Committee", np.ndarray]:
         """Also gives the scores of the splits' test rows, one split after another."""
-        summary, parts, near = Summary(patterns, labels), [], []
+        summary, parts, near = TrainingSummary(patterns, labels), [], []
         experts, sizes = _experts(summary), summary.sizes
         for train, test in splits:
-            own = Summary(patterns[train], labels[train])
+            own = TrainingSummary(patterns[train], labels[train])
             known = _experts(own)
             others = _neighbours(own) if len(labels) <= MOST_NEIGHBOURS else None
             for rows in np.array_split(test, 1 + len(test) // 512):
@@ -142,7 +142,7 @@ class Committee:
         return committee, scores
 
     def refitted(self, patterns: Patterns, labels: np.ndarray) -> "Committee":
-        experts = _experts(summary := Summary(patterns, labels))
+        experts = _experts(summary := TrainingSummary(patterns, labels))
         return replace(
             self,
             experts={name: experts[name] for name in self.experts if name in experts},

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfprint.learning import softmax
-from rfprint.locate.experts import Summary
+from rfprint.locate.experts import TrainingSummary
 from rfprint.locate.model import LocationModel
 
 SENSOR_ERRORS = 0.05  # of reports
@@ -39,7 +39,7 @@ class Arbiter:
         training = model.training
         names = {name: k for k, name in enumerate(model.locations)}
         labels = np.array([names[name] for name in np.asarray(training.location).tolist()])
-        summary, order = Summary(training, labels), np.argsort(labels, kind="stable")
+        summary, order = TrainingSummary(training, labels), np.argsort(labels, kind="stable")
         misses = np.nan_to_num(training.rss - summary.means[labels])[order]
         stays = np.add.reduceat(misses, np.arange(0, len(misses), STAY_ROWS)) / STAY_ROWS
         self._means, self._unit = summary.means, np.eye(misses.shape[1])

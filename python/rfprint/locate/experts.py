@@ -35,7 +35,7 @@ def _means(rss: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> tuple[np.n
 
 
 @dataclass
-class Summary:
+class TrainingSummary:
     """What every expert wants to know of the training rows."""
 
     patterns: Patterns
@@ -63,7 +63,7 @@ class Summary:
         )
 
 
-def _typical_rows(summary: Summary, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _typical_rows(summary: TrainingSummary, count: int) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` rows that stand for each location's, and the share that each stands for."""
     order = np.argsort(summary.labels, kind="stable")
     rss, labels, sizes = summary.patterns.rss[order], summary.labels[order], summary.sizes
@@ -106,7 +106,7 @@ class Kernels:
     locations: int
 
     @classmethod
-    def fit(cls, summary: Summary, widths: tuple[float, ...]) -> list["Kernels"]:
+    def fit(cls, summary: TrainingSummary, widths: tuple[float, ...]) -> list["Kernels"]:
         locations = len(summary.sizes)
         rows, shares = _typical_rows(summary, int(np.clip(MOST_KERNELS // locations, 6, 16)))
         heard, centre, scale = np.isfinite(rows), (summary.low + summary.high) / 2, summary.spread
@@ -146,7 +146,7 @@ class NearRows:
     starts: np.ndarray  # of each location's rows
 
     @classmethod
-    def fit(cls, summary: Summary, width: float) -> "NearRows":
+    def fit(cls, summary: TrainingSummary, width: float) -> "NearRows":
         centre, order = (summary.low + summary.high) / 2, np.argsort(summary.labels, kind="stable")
         rows = (summary.patterns.rss[order] - centre) / width
         heard, rows = np.isfinite(rows), np.nan_to_num(rows)
@@ -183,7 +183,7 @@ class Histograms:
     table: np.ndarray  # (receivers, levels and then "not heard", locations)
 
     @classmethod
-    def fit(cls, summary: Summary) -> "Histograms":
+    def fit(cls, summary: TrainingSummary) -> "Histograms":
         low, high = summary.low - 3 * summary.spread, summary.high + 3 * summary.spread
         rss, locations = summary.patterns.rss, len(summary.sizes)
         expert = cls(low, (high - low) / (LEVELS - 1), np.empty(0))
@@ -231,7 +231,7 @@ class Ellipsoids:
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, summary: Summary) -> "Ellipsoids":
+    def fit(cls, summary: TrainingSummary) -> "Ellipsoids":
         unheard = summary.weak - 2 * summary.spread
         rows = np.nan_to_num(summary.patterns.rss, nan=unheard)
         centre = rows.mean(axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfprint.calibration import check_false_accept, upper_limit
 from rfprint.learning import Split
-from rfprint.locate.experts import Summary, bounded
+from rfprint.locate.experts import TrainingSummary, bounded
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
 
@@ -38,7 +38,7 @@ class Extent:
     strangers: np.ndarray  # and those of rows from untrained places, as well as they can be told
 
     @classmethod
-    def of(cls, summary: Summary) -> "Extent":
+    def of(cls, summary: TrainingSummary) -> "Extent":
         misses = summary.patterns.rss - summary.means[summary.labels]
         counts, misses = np.isfinite(misses).sum(axis=1), np.nan_to_num(misses)
         products = (misses.sum(axis=1) ** 2).sum() - (misses**2).sum()
@@ -53,10 +53,10 @@ class Extent:
 
     @classmethod
     def fit(cls, patterns: Patterns, labels: np.ndarray, splits: list[Split]) -> "Extent":
-        whole, random = cls.of(Summary(patterns, labels)), np.random.default_rng(0)
+        whole, random = cls.of(TrainingSummary(patterns, labels)), np.random.default_rng(0)
         known, others, drawn = [], [], []
         for train, test in splits:
-            part = cls.of(Summary(patterns[train], labels[train]))
+            part = cls.of(TrainingSummary(patterns[train], labels[train]))
             rows = test[:: 1 + len(test) * len(splits) // MOST_KEPT]
             distances = part._distances(patterns.rss[rows])
             known.append(distances.min(axis=0))
@@ -78,7 +78,7 @@ class Extent:
 
     def refitted(self, patterns: Patterns, labels: np.ndarray) -> "Extent":
         return replace(
-            self.of(Summary(patterns, labels)), known=self.known, strangers=self.strangers
+            self.of(TrainingSummary(patterns, labels)), known=self.known, strangers=self.strangers
         )
 
     @cached_property

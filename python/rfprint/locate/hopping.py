@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rfprint.locate.experts import Summary, bounded
+from rfprint.locate.experts import TrainingSummary, bounded
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
 
@@ -39,7 +39,7 @@ def _steps(position: np.ndarray) -> np.ndarray:
     return np.rint(np.clip(np.nan_to_num(position), 0, 1) * (STEPS - 1)).astype(int)
 
 
-def _groups(summary: Summary, heard: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+def _groups(summary: TrainingSummary, heard: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
     """Each receiver and location with enough reads for a curve, and the rows of those reads."""
     order = np.argsort(summary.labels, kind="stable")
     for location, rows in enumerate(np.split(order, np.cumsum(summary.sizes)[:-1])):
@@ -67,7 +67,7 @@ class Fading:
     spreads: np.ndarray  # (receivers, locations)
 
     @classmethod
-    def fit(cls, summary: Summary, band: Band) -> "Fading":
+    def fit(cls, summary: TrainingSummary, band: Band) -> "Fading":
         rss, position = summary.patterns.rss, band.position(summary.patterns.channel)
         means, spreads = np.repeat(summary.means.T[:, None], STEPS, 1), summary.spreads.T.copy()
         for receiver, location, own in _groups(summary, np.isfinite(rss + position)):
@@ -107,7 +107,7 @@ class Phases:
     concentrations: np.ndarray  # (receivers, locations), of a von Mises distribution
 
     @classmethod
-    def fit(cls, summary: Summary, band: Band) -> "Phases":
+    def fit(cls, summary: TrainingSummary, band: Band) -> "Phases":
         position = band.position(summary.patterns.channel)
         turns = np.exp(2j * np.asarray(summary.patterns.phase))
         slopes, concentrations = np.zeros((2, *summary.means.T.shape), "f4")

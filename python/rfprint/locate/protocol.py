@@ -89,7 +89,7 @@ def answer(park: CarPark, message: Any, now_s: float) -> dict[str, Any]:
     raise InputError("type must be presence, rss, where, free or slots")
 
 
-class Server:
+class CarParkServer:
     """Reports and questions come to `address`; events go out on `events` and to `on_event`."""
 
     def __init__(

@@ -8,7 +8,7 @@ from rfprint.positioner.protocol import VERSION, PositionerError, Stage, distanc
 from rfprint.sockets import bound
 
 
-class Server:
+class PositionerServer:
     """Serves a stage, one request at a time, and keeps it inside its travel."""
 
     def __init__(self, stage: Stage, address: str) -> None:
@@ -23,7 +23,7 @@ class Server:
                 if socket.poll(50):
                     socket.send_json(self.answer(b"".join(socket.recv_multipart())))
 
-    def start(self) -> "Server":
+    def start(self) -> "PositionerServer":
         self._thread.start()
         return self
 

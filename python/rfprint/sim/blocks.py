@@ -12,7 +12,7 @@ import pmt
 from rfprint import _blocks
 from rfprint.blocks.messages import MessageBlock, pack
 from rfprint.errors import InputError
-from rfprint.positioner.server import Server
+from rfprint.positioner.server import PositionerServer
 from rfprint.sim.bench import SAMPLE_RATE, Bench
 from rfprint.sim.chips import MEASURED
 from rfprint.sim.designs import CLONES
@@ -39,7 +39,7 @@ class simulated_bench(Bench):
         super().__init__(seed, visit, sample_rate, population)
         self.radio = _blocks.SimulatedRadio(self.air, transport_s, real_time)
         self._folder = tempfile.TemporaryDirectory(prefix="rfprint-")
-        self._server = Server(self, "tcp://127.0.0.1:*").start()
+        self._server = PositionerServer(self, "tcp://127.0.0.1:*").start()
         self.positioner_address = self._server.address
         self._enrolment = Bench(seed, visit + 1, sample_rate, population)
         self.present(self.stock(0))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rfprint.wifi import Evidence
+from rfprint.wifi import SenderEvidence
 from rfprint.wifi.beacons import RADIOTAP
 from rfprint.wifi.csi import SUBCARRIERS
 from rfprint.wifi.nexmon import MAGIC
@@ -30,7 +30,7 @@ def _noise(random: np.random.Generator, *shape: int) -> np.ndarray:
 
 
 @dataclass
-class Radio:
+class WifiRadio:
     mac: str
     ripple: np.ndarray
     ripple_a_degree: np.ndarray
@@ -64,19 +64,19 @@ class Radio:
 
     def visit(
         self, random: np.random.Generator, celsius: float, humidity: float, packets: int
-    ) -> Evidence:
+    ) -> SenderEvidence:
         sent_us, arrived_us = self.beacons(random, celsius, 100)
         skew = estimate(self.mac, sent_us, arrived_us, arrived_us)
-        return Evidence(
+        return SenderEvidence(
             self.mac, "", {_RECEIVER: self.csi(random, celsius, humidity, packets)}, skew
         )
 
 
-def like_radios(count: int, seed: int) -> list[Radio]:
+def like_radios(count: int, seed: int) -> list[WifiRadio]:
     random, size = np.random.default_rng([seed, 8]), len(SUBCARRIERS)
     shared = MODEL_RIPPLE * _noise(random, size)
     return [
-        Radio(
+        WifiRadio(
             f"02:00:00:00:{k >> 8:02x}:{k & 255:02x}",
             shared + OWN_RIPPLE * _noise(random, size),
             RIPPLE_A_DEGREE * _noise(random, size),

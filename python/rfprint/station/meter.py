@@ -20,7 +20,7 @@ SETTLING_TRIES = 8
 
 
 @dataclass
-class Measurement:
+class Levels:
     snr_db: list[float] = field(default_factory=list)
     carrier_levels: list[float] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
@@ -34,14 +34,12 @@ class Measurement:
 class _Meter(MessageBlock):
     def __init__(self) -> None:
         super().__init__({"in": self._note})
-        self._job: tuple[Freshness, float, Measurement] | None = None
-        self._done: queue.Queue[Measurement] = queue.Queue()
+        self._job: tuple[Freshness, float, Levels] | None = None
+        self._done: queue.Queue[Levels] = queue.Queue()
         self._heard_at = self._until_s = 0.0
 
-    def measure(
-        self, seconds: float, settle_s: float, is_overdue: Callable[[], bool]
-    ) -> Measurement:
-        measurement = Measurement()
+    def measure(self, seconds: float, settle_s: float, is_overdue: Callable[[], bool]) -> Levels:
+        measurement = Levels()
         with self.lock:
             self._heard_at, self._done = time.monotonic(), queue.Queue()
             self._job = Freshness(self._heard_at, settle_s), seconds, measurement
@@ -93,7 +91,7 @@ class Gauge(RadioFlowgraph):
             raise
         return self
 
-    def measure(self, seconds: float) -> Measurement:
+    def measure(self, seconds: float) -> Levels:
         """Over this much of the radio's time, from when a change made now can have come back."""
         loop_s = self.reader.status()["latency_us"] / 1e6 if self.reader else 0
         # Our own reader's commands, if they are heard at all, are heard soon.

@@ -43,7 +43,7 @@ MEASUREMENTS = (20, 40, 80, 120, 160, 230)
 
 
 @dataclass(frozen=True)
-class Material:
+class BurstSet:
     examples: list[Example]
     protocols: dict[str, list[Split]]  # the first is the one that counts
     has_onset: bool = True
@@ -93,10 +93,10 @@ class Simulated:
             for example in self.draw(50 + snr_db, 5, snr_db) + more.draw(80 + snr_db, 1, snr_db)
         ]
 
-    def read(self) -> Material:
+    def read(self) -> BurstSet:
         rows = np.arange(2 * self.count * self.bursts).reshape(2, -1)
         examples = self.draw(0, self.bursts) + self.draw(1, self.bursts)
-        return Material(examples, {"on other bursts": [(rows[0], rows[1])]})
+        return BurstSet(examples, {"on other bursts": [(rows[0], rows[1])]})
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Recorded:
     def __str__(self) -> str:
         return f"the bursts in {self.folder.name}"
 
-    def read(self) -> Material:
+    def read(self) -> BurstSet:
         examples, shape, faults = usable(read_examples(self.folder, self.opener))
         if not examples:
             raise InputError(f"{self.folder} has no usable burst: {'; '.join(faults)}")
@@ -126,7 +126,7 @@ class Recorded:
                 protocols["across positions"] = folds(labels, 5, positions)
                 labels = np.char.add(labels, np.char.add("/", positions))
             protocols["by time"] = folds(labels)
-        return Material(examples, protocols, shape is None, counted(faults))
+        return BurstSet(examples, protocols, shape is None, counted(faults))
 
 
 Source = Simulated | Recorded
@@ -194,7 +194,7 @@ def _right(answers: dict[str, np.ndarray], key: str = "label", where: Any = ...)
     return Rate.of((answers[key] == answers["truth"])[where])
 
 
-def _report_leak(findings: Findings, material: Material) -> None:
+def _report_leak(findings: Findings, material: BurstSet) -> None:
     if (found := answers_from_noise(material.examples, material.splits)) is None:
         findings.say("There is too little noise before the bursts to look for a leak in it.")
         return
@@ -219,7 +219,7 @@ def _report_strangers(
     findings: Findings,
     workers: Workers,
     source: Source,
-    material: Material,
+    material: BurstSet,
     ours: dict[str, np.ndarray],
     false_accept: float,
 ) -> None:
@@ -274,7 +274,7 @@ def _report_snr(
 
 
 def _report_curves(
-    findings: Findings, workers: Workers, source: Source, material: Material
+    findings: Findings, workers: Workers, source: Source, material: BurstSet
 ) -> None:
     findings.page.heading("The paper's compressed sensing")
     protocol, series = next(iter(material.protocols)), {}

@@ -16,7 +16,7 @@ from rfprint.report.findings import Findings
 from rfprint.report.statistics import Rate, crowd_sizes, det_curve, rejected_at
 from rfprint.sim.wifi import CLIMATES, any_climate, like_radios
 from rfprint.verdict import COUNTERFEIT, GENUINE
-from rfprint.wifi import Evidence, WifiModel, train
+from rfprint.wifi import SenderEvidence, WifiModel, train
 from rfprint.wifi.dataset import Devices
 from rfprint.wifi.heard import Heard
 from rfprint.wifi.judging import decided, fit_of
@@ -30,14 +30,14 @@ Result = dict[str, np.ndarray]
 
 
 @dataclass
-class Trial:
+class WifiTrial:
     """The results of its splits are taken together."""
 
     name: str
     splits: list[tuple[Devices, Devices]]
 
 
-def by_capture(devices: Devices) -> list[Trial]:
+def by_capture(devices: Devices) -> list[WifiTrial]:
     """Neighbouring captures are often from one place, so each fold is a stretch of them."""
     groups = {
         name: [[one for one in own if bool(one.csi) == has_csi] for has_csi in (True, False)]
@@ -58,19 +58,19 @@ def by_capture(devices: Devices) -> list[Trial]:
             for name, both in groups.items()
         }
 
-    return [Trial("held-out captures", [(part(k, False), part(k, True)) for k in range(count)])]
+    return [WifiTrial("held-out captures", [(part(k, False), part(k, True)) for k in range(count)])]
 
 
-def both_ways(names: Sequence[str], first: Devices, second: Devices) -> list[Trial]:
+def both_ways(names: Sequence[str], first: Devices, second: Devices) -> list[WifiTrial]:
     if not first.keys() & second.keys():
         raise InputError("the two folders have no device in common")
     return [
-        Trial(" to ".join(names), [(first, second)]),
-        Trial(" to ".join(names[::-1]), [(second, first)]),
+        WifiTrial(" to ".join(names), [(first, second)]),
+        WifiTrial(" to ".join(names[::-1]), [(second, first)]),
     ]
 
 
-def simulated(count: int, seed: int) -> list[Trial]:
+def simulated(count: int, seed: int) -> list[WifiTrial]:
     """A quarter as many again are never enrolled."""
     random, radios = np.random.default_rng(seed), like_radios(count + 1 + count // 4, seed)
     known = {
@@ -85,13 +85,13 @@ def simulated(count: int, seed: int) -> list[Trial]:
         ]
         for k, radio in enumerate(radios, 1)
     }
-    return [Trial("the four climates", [(known, tested)])]
+    return [WifiTrial("the four climates", [(known, tested)])]
 
 
 def _only(devices: Devices, evidence: str) -> Devices:
     """CSI is given the skews of the device's other captures, in order."""
 
-    def chosen(own: list[Evidence]) -> list[Evidence]:
+    def chosen(own: list[SenderEvidence]) -> list[SenderEvidence]:
         timed = [replace(one, csi={}) for one in own if one.skew and one.skew.skew_ppm is not None]
         skews = [one.skew for one in timed if evidence == "both"] or [None]
         with_csi = (one for one in own if one.csi)
@@ -102,7 +102,7 @@ def _only(devices: Devices, evidence: str) -> Devices:
 
 
 def _judged(
-    model: WifiModel, one: Evidence, rows: slice, false_accept: float
+    model: WifiModel, one: SenderEvidence, rows: slice, false_accept: float
 ) -> tuple[str, np.ndarray, list[str]]:
     """The best match; then the misfit and the verdict, as if it had each device's address."""
     heard = Heard("", next(iter(one.csi), None), skew=one.skew)
@@ -134,7 +134,9 @@ def _run(
     return result | {"passes": verdicts == GENUINE, "accused": verdicts == COUNTERFEIT}
 
 
-def _noisier(one: Evidence, snr_db: float | None, random: np.random.Generator) -> Evidence:
+def _noisier(
+    one: SenderEvidence, snr_db: float | None, random: np.random.Generator
+) -> SenderEvidence:
     def changed(csi: np.ndarray) -> np.ndarray:
         if snr_db is None:
             return csi
@@ -168,7 +170,7 @@ def _among_strangers(
 
 
 def _report_strangers(
-    findings: Findings, workers: Workers, trial: Trial, evidence: str, false_accept: float
+    findings: Findings, workers: Workers, trial: WifiTrial, evidence: str, false_accept: float
 ) -> None:
     known, tested = trial.splits[0]
     names, outcomes = list(_only(known, evidence)), {}
@@ -231,7 +233,7 @@ class Outcome:
         return rows
 
 
-def _variants(trial: Trial) -> list[tuple[str, str]]:
+def _variants(trial: WifiTrial) -> list[tuple[str, str]]:
     sides = [side for split in trial.splits for side in split]
     has = {kind: all(_only(side, kind) for side in sides) for kind in ("csi", "skew")}
     fullest = "both" if all(has.values()) else "csi"
@@ -241,7 +243,7 @@ def _variants(trial: Trial) -> list[tuple[str, str]]:
     return variants + [("paper", fullest)] * bool(can_train) + [("direct", "csi")] * has["csi"]
 
 
-def _report(findings: Findings, trial: Trial, outcomes: dict[tuple[str, str], Outcome]) -> None:
+def _report(findings: Findings, trial: WifiTrial, outcomes: dict[tuple[str, str], Outcome]) -> None:
     about = {
         key: {"trial": trial.name, "method": NAMES[key[0]], "evidence": key[1]} for key in outcomes
     }
@@ -281,7 +283,7 @@ def _report(findings: Findings, trial: Trial, outcomes: dict[tuple[str, str], Ou
 
 def evaluate(
     workers: Workers,
-    trials: list[Trial],
+    trials: list[WifiTrial],
     origin: str,
     is_simulated: bool,
     false_accept: float = FALSE_ACCEPT,

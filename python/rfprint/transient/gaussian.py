@@ -38,7 +38,7 @@ def _levelled(variances: np.ndarray, freedom: int) -> np.ndarray:
     return np.r_[np.full(len(weak), level), variances[len(weak) :]]
 
 
-class Judged(NamedTuple):
+class Likelihoods(NamedTuple):
     scores: np.ndarray  # each mean's log-likelihood, less what they all share
     distance: np.ndarray  # to the nearest, squared
 
@@ -139,14 +139,14 @@ class Gaussians:
         strangers = self._strangers(round(NOISE_STEPS * math.log10(noise)), len(readings))
         return strangers.nearness(row @ self.axes, number, is_claimed, farthest / self.spread)
 
-    def judge(self, rows: np.ndarray, noise: np.ndarray) -> Judged:
+    def judge(self, rows: np.ndarray, noise: np.ndarray) -> Likelihoods:
         precision = 1 / self.variance(noise)
         along = rows @ self.axes
         # A mean of noisier bursts seems farther from every burst, which would give the SNR away.
         lengths = self.means**2 - self.blur
         scores = (along * precision) @ self.means.T - 0.5 * precision @ lengths.T
         distance = ((along - self.means[scores.argmax(axis=1)]) ** 2 * precision).sum(axis=1)
-        return Judged(scores, distance)
+        return Likelihoods(scores, distance)
 
 
 def _blur(

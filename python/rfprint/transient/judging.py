@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.learning import softmax
-from rfprint.transient.method import Method, Reading
+from rfprint.transient.method import Reading, TransientMethod
 from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, UNKNOWN, Verdict
 
 SURE = 0.9  # the probability, among the enrolled, that a genuine verdict needs
@@ -20,7 +20,7 @@ POOL_MARGIN, FEW_BURSTS = 2.5, 16
 
 
 @dataclass
-class Heard:
+class HeardBurst:
     """One burst."""
 
     time_s: float
@@ -30,13 +30,13 @@ class Heard:
 
 @dataclass
 class Judge:
-    method: Method
+    method: TransientMethod
     labels: Sequence[str]
     trained_on: int  # bursts
     false_accept: float
     claim: int | None
 
-    def __call__(self, heard: Sequence[Heard]) -> Verdict:
+    def __call__(self, heard: Sequence[HeardBurst]) -> Verdict:
         readings = [one.reading for one in heard if isinstance(one.reading, Reading)]
         if not readings:
             nobody = {"label": None, "time_s": heard[0].time_s}

@@ -26,7 +26,7 @@ class Nearness(NamedTuple):
     misfit: float  # over 1 for another transmitter
 
 
-class Method(Protocol):
+class TransientMethod(Protocol):
     @property
     def samples_needed(self) -> int: ...
 

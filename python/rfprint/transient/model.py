@@ -18,8 +18,8 @@ from rfprint.transient.alignment import Template
 from rfprint.transient.bursts import NO_TURN_ON, Burst, find_bursts
 from rfprint.transient.dataset import Example
 from rfprint.transient.default import AlignedEnvelope
-from rfprint.transient.judging import Heard, Judge
-from rfprint.transient.method import FEWEST_BURSTS, Method
+from rfprint.transient.judging import HeardBurst, Judge
+from rfprint.transient.method import FEWEST_BURSTS, TransientMethod
 from rfprint.transient.paper import AmplitudeMethod
 from rfprint.transient.template import learn_template, spread_over
 from rfprint.verdict import COUNTERFEIT, UNKNOWN, Verdict
@@ -52,7 +52,7 @@ class TransientModel(Model):
     labels: list[str]
     bursts: list[int]  # of each, that it was trained on
     sample_rate: float
-    method: Method
+    method: TransientMethod
     # Bursts that were cut with no quiet before them can be told from noise only by their shape.
     cut_shape: Template | None
     enrolled_later: list[str] = field(default_factory=list)
@@ -86,14 +86,14 @@ class TransientModel(Model):
     def _fault(self, burst: Burst) -> str | None:
         return burst.fault() or (None if _turns_on(burst, self.cut_shape) else NO_TURN_ON)
 
-    def hear(self, burst: Burst) -> Heard:
+    def hear(self, burst: Burst) -> HeardBurst:
         self.check_rate(burst.sample_rate, "the burst")
         fault = self._fault(burst)
         if fault or (reading := self.method.read(burst)) is None:
             reason = fault or "the burst ends before the transients that the model knows do"
-            return Heard((burst.start_offset + burst.trigger) / self.sample_rate, reason)
+            return HeardBurst((burst.start_offset + burst.trigger) / self.sample_rate, reason)
         time_s = round((burst.start_offset + reading.start) / self.sample_rate, 12)
-        return Heard(time_s, reading, burst.snr_db)
+        return HeardBurst(time_s, reading, burst.snr_db)
 
     def judge_for(self, false_accept: float = FALSE_ACCEPT, name: str | None = None) -> Judge:
         """What gives verdicts on bursts that were heard. With `name` it checks that claim alone."""

@@ -1,6 +1,6 @@
 """Recognising Wi-Fi devices by their channel state information (CSI) and clock skew."""
 
-from rfprint.wifi.dataset import Evidence, read_device, read_devices
+from rfprint.wifi.dataset import SenderEvidence, read_device, read_devices
 from rfprint.wifi.identify import Identifier, identify
 from rfprint.wifi.model import METHODS, WifiModel, train
 from rfprint.wifi.nexmon import Nexmon
@@ -8,9 +8,9 @@ from rfprint.wifi.skew import Skew, skews_in
 
 __all__ = [
     "METHODS",
-    "Evidence",
     "Identifier",
     "Nexmon",
+    "SenderEvidence",
     "Skew",
     "WifiModel",
     "identify",

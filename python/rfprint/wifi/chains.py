@@ -24,9 +24,9 @@ from rfprint.wifi.method import (
     STRETCH_NOISE,
     STRETCH_SIGMAS,
     WINDOW,
+    CsiSums,
+    DeviceCapture,
     Likeness,
-    Summary,
-    Visit,
     block_sums,
     count_foreign,
     slow_shapes,
@@ -93,7 +93,7 @@ class Chains:
     STEADY: ClassVar[bool] = False  # some switch between antennas
 
     @classmethod
-    def fit(cls, visits: Sequence[Visit]) -> "Chains":
+    def fit(cls, visits: Sequence[DeviceCapture]) -> "Chains":
         return cls(TONES[without_band(visits[0].receiver)])
 
     def _turns(self, delays: np.ndarray | float) -> np.ndarray:
@@ -162,7 +162,7 @@ class Chains:
 
     def summary(
         self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
-    ) -> Summary:
+    ) -> CsiSums:
         sums = np.zeros((len(csi), 3, 8, len(self.tones)), "c8")
         paired = csi[:, :, 1].any(axis=(1, 2))
         sums[~paired, ALONE], sums[~paired, SHIFTED] = self._one_stream(csi[~paired, :, :1])
@@ -173,10 +173,10 @@ class Chains:
         blocks = block_sums(sums)
         total = blocks.sum(axis=0, dtype=complex)
         if claimed is None:
-            return Summary(total, len(sums), blocks=blocks)
+            return CsiSums(total, len(sums), blocks=blocks)
         known = claimed[2, [0, 1, 3], 0].real >= WINDOW
         unchecked = block_sums(~(used & known).any(axis=1)).sum(axis=1)
-        return Summary(total, len(sums), self._foreign(sums, claimed, known), blocks, unchecked)
+        return CsiSums(total, len(sums), self._foreign(sums, claimed, known), blocks, unchecked)
 
     def _foreign(self, sums: np.ndarray, claimed: np.ndarray, known: np.ndarray) -> int:
         """By the first chain alone, which every packet has."""

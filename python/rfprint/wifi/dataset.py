@@ -13,7 +13,7 @@ from rfprint.labelled import labelled_files
 from rfprint.packing import packable
 from rfprint.wifi.nexmon import Nexmon
 from rfprint.wifi.skew import Skew, skews_of
-from rfprint.wifi.sources import Capture, captures_among
+from rfprint.wifi.sources import PacketCapture, captures_among
 from rfprint.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ MOST_PACKETS = 5000  # that are learned from, of one sender in one capture
 
 @packable
 @dataclass
-class Evidence:
+class SenderEvidence:
     """Of one sender in one capture."""
 
     mac: str
@@ -33,21 +33,21 @@ class Evidence:
     count: int = 0  # of its packets and beacons
 
 
-Devices = dict[str, list[Evidence]]
+Devices = dict[str, list[SenderEvidence]]
 
 
-def senders_in(path: Path, nexmon: Nexmon) -> dict[str, Evidence]:
-    capture, senders = Capture(path, nexmon), dict[str, Evidence]()
+def senders_in(path: Path, nexmon: Nexmon) -> dict[str, SenderEvidence]:
+    capture, senders = PacketCapture(path, nexmon), dict[str, SenderEvidence]()
     parts: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     for batch in capture.batches():
-        sender = senders.setdefault(batch.mac, Evidence(batch.mac, str(path)))
+        sender = senders.setdefault(batch.mac, SenderEvidence(batch.mac, str(path)))
         if sender.count < MOST_PACKETS:
             parts[batch.mac, batch.receiver].append(batch.csi[: MOST_PACKETS - sender.count])
         sender.count += len(batch.csi)
     for (mac, receiver), rows in parts.items():
         senders[mac].csi[receiver] = np.concatenate(rows)
     for skew in skews_of(capture.beacons):
-        sender = senders.setdefault(skew.bssid, Evidence(skew.bssid, str(path)))
+        sender = senders.setdefault(skew.bssid, SenderEvidence(skew.bssid, str(path)))
         sender.skew, sender.count = skew, sender.count + skew.beacons
     if not senders:
         raise capture.lacks("CSI or beacons")
@@ -55,8 +55,11 @@ def senders_in(path: Path, nexmon: Nexmon) -> dict[str, Evidence]:
 
 
 def _own(
-    name: str, captures: Sequence[dict[str, Evidence]], others: Collection[str], macs: Sequence[str]
-) -> list[Evidence]:
+    name: str,
+    captures: Sequence[dict[str, SenderEvidence]],
+    others: Collection[str],
+    macs: Sequence[str],
+) -> list[SenderEvidence]:
     """In each capture, the sender that is in `macs`; or else the one heard in most of the captures
     and then most often, unless it is also among `others`, as an access point would be."""
     files = Counter(mac for senders in captures for mac in senders)
@@ -85,7 +88,7 @@ def read_device(
     nexmon: Nexmon | None = None,
     macs: Sequence[str] = (),
     others: Collection[str] = (),
-) -> list[Evidence]:
+) -> list[SenderEvidence]:
     """`others` are addresses known to be other devices'."""
     captures = [senders_in(Path(file), nexmon or Nexmon()) for file in files]
     for file, senders in zip(files, captures):
@@ -103,7 +106,7 @@ def read_devices(
     """From a folder with a folder of captures for each device."""
     files = labelled_files(Path(folder), captures_among, "captures or logs of CSI")
     tasks = [(file.path.absolute(), nexmon or Nexmon()) for file in files]
-    captures: dict[str, list[dict[str, Evidence]]] = defaultdict(list)
+    captures: dict[str, list[dict[str, SenderEvidence]]] = defaultdict(list)
     for file, senders in zip(files, (workers or Workers(1)).each(senders_in, tasks)):
         captures[file.label].append(senders)
     heard = Counter(mac for own in captures.values() for mac in set().union(*own))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.wifi.method import WINDOW, Summary
+from rfprint.wifi.method import WINDOW, CsiSums
 from rfprint.wifi.model import Gallery, WifiModel
 from rfprint.wifi.skew import Skew
 
@@ -54,7 +54,7 @@ class Heard:
             csi = csi[np.abs(csi).reshape(len(csi), -1).max(axis=1) < 1e8]
         skew_ppm = self.skew.skew_ppm if self.skew else None
 
-        def summarised() -> Summary:
+        def summarised() -> CsiSums:
             claimed = None if self._against is None else gallery.fingerprints[self._against]
             return gallery.method.summary(csi, skew_ppm, claimed)
 
@@ -86,7 +86,7 @@ class Heard:
         if is_long not in self.worst or at_most[k] < self.worst[is_long].at_most:
             self.worst[is_long] = Stretch(float(at_most[k]), max(int(firsts[k]), 0), count)
 
-    def _follow(self, gallery: Gallery, device: int, new: Summary) -> None:
+    def _follow(self, gallery: Gallery, device: int, new: CsiSums) -> None:
         """Holds every stretch that ends in the new packets against the device."""
         earlier = new.blocks[:0] if self._latest is None else self._latest
         blocks = np.concatenate([earlier, new.blocks])

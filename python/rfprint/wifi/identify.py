@@ -12,14 +12,14 @@ from rfprint.calibration import FALSE_ACCEPT, check_false_accept
 from rfprint.errors import InputError
 from rfprint.verdict import COUNTERFEIT, Verdict
 from rfprint.wifi.csi import Batch
-from rfprint.wifi.dataset import Evidence
+from rfprint.wifi.dataset import SenderEvidence
 from rfprint.wifi.heard import Heard
 from rfprint.wifi.judging import decided, fit_of, judge
 from rfprint.wifi.method import WINDOW
 from rfprint.wifi.model import WifiModel
 from rfprint.wifi.nexmon import Nexmon
 from rfprint.wifi.skew import Skew, skews_of
-from rfprint.wifi.sources import Capture
+from rfprint.wifi.sources import PacketCapture
 
 LIVE_WINDOW = 100
 MOST_SENDERS = 10_000  # at once; beyond it, the one heard longest ago is judged early
@@ -99,7 +99,7 @@ def identify(
     name: str | None = None,
 ) -> Iterator[Verdict]:
     """`skews` are from beacons that were captured beside this file."""
-    capture = Capture(path, nexmon)
+    capture = PacketCapture(path, nexmon)
     identifier = Identifier(model, window, skews, false_accept, name)
 
     def verdicts() -> Iterator[Verdict]:
@@ -115,7 +115,7 @@ def identify(
     return (verdict.about(file=str(path)) for verdict in verdicts())
 
 
-def check_enrolment(model: WifiModel, name: str, evidence: Sequence[Evidence]) -> None:
+def check_enrolment(model: WifiModel, name: str, evidence: Sequence[SenderEvidence]) -> None:
     """Raises if adding these captures would blend another radio into an enrolled device."""
     if all(device.name != name for device in model.devices):
         return

@@ -13,14 +13,14 @@ FOREIGN_HELD = 0.35
 _NONE = np.zeros(0)
 
 
-class Visit(NamedTuple):
+class DeviceCapture(NamedTuple):
     label: str
     csi: np.ndarray
     skew_ppm: float | None
     receiver: str = ""
 
 
-class Summary(NamedTuple):
+class CsiSums(NamedTuple):
     sums: np.ndarray  # they add up, so that no capture is held in memory
     usable: int  # packets
     foreign: int = 0  # packets that are plainly from another radio than the one claimed
@@ -58,14 +58,14 @@ def count_foreign(held: np.ndarray, doubt: np.ndarray) -> int:
     return int(np.sum(held < np.minimum(FOREIGN_HELD, 1 - 3 * doubt)))
 
 
-class Method(Protocol):
+class CsiMethod(Protocol):
     # The range of the likeness under which a device is doubted. Its neighbours decide where.
     DOUBTED: ClassVar[tuple[float, float]]
     STEADY: ClassVar[bool]  # whether nearly all of a device's packets are alike
 
     def summary(
         self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
-    ) -> Summary:
+    ) -> CsiSums:
         """`claimed` is the fingerprint that the packets should have."""
 
     def fingerprint(self, summary: np.ndarray) -> np.ndarray: ...

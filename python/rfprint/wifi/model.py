@@ -13,8 +13,8 @@ from rfprint.models import Model
 from rfprint.packing import packable
 from rfprint.wifi.chains import Chains
 from rfprint.wifi.csi import NO_ADDRESS, packet_shape, without_band
-from rfprint.wifi.dataset import Devices, Evidence
-from rfprint.wifi.method import WINDOW, Method, Visit
+from rfprint.wifi.dataset import Devices, SenderEvidence
+from rfprint.wifi.method import WINDOW, CsiMethod, DeviceCapture
 from rfprint.wifi.paper import Direct, Hypergraph
 from rfprint.wifi.ripple import Ripple
 from rfprint.wifi.skew import Skew
@@ -49,7 +49,7 @@ class Device:
 class Gallery:
     """The fingerprints for one receiver, a row for each device. `known` says which there are."""
 
-    method: Method
+    method: CsiMethod
     known: np.ndarray
     fingerprints: np.ndarray
     thresholds: np.ndarray  # of `Likeness.seen`, under which a device is doubted
@@ -64,7 +64,7 @@ class WifiModel(Model):
     JOB: ClassVar[str] = "wifi"
 
     method: str
-    fitted: dict[str, Method] = field(default_factory=dict)  # by receiver
+    fitted: dict[str, CsiMethod] = field(default_factory=dict)  # by receiver
     devices: list[Device] = field(default_factory=list)
 
     @cached_property
@@ -149,7 +149,7 @@ class WifiModel(Model):
             ]
             for name, evidence in devices.items()
         }
-        visits: dict[str, list[Visit]] = {}
+        visits: dict[str, list[DeviceCapture]] = {}
         for name, evidence in devices.items():
             for visit in _visits(name, evidence):
                 visits.setdefault(visit.receiver, []).append(visit)
@@ -166,25 +166,27 @@ class WifiModel(Model):
         return WifiModel(self.method, fitted, list(enrolled.values()))
 
 
-def _fitted(method: str, visits: Sequence[Visit]) -> Method:
+def _fitted(method: str, visits: Sequence[DeviceCapture]) -> CsiMethod:
     has_antennas = visits[0].csi.ndim > 2
     return (Chains if method == "default" and has_antennas else METHODS[method]).fit(visits)
 
 
-def _told(evidence: Sequence[Evidence]) -> list[Skew]:
+def _told(evidence: Sequence[SenderEvidence]) -> list[Skew]:
     return [one.skew for one in evidence if one.skew and one.skew.skew_ppm is not None]
 
 
-def _visits(name: str, evidence: Sequence[Evidence]) -> Iterator[Visit]:
+def _visits(name: str, evidence: Sequence[SenderEvidence]) -> Iterator[DeviceCapture]:
     """Beacons usually come in captures of their own, which are paired with the CSI in order."""
     skews = cycle([skew.skew_ppm for skew in _told(evidence)] or [None])
     for one in evidence:
         for (receiver, csi), skew_ppm in zip(one.csi.items(), skews):
             if len(csi) >= WINDOW:
-                yield Visit(name, csi, skew_ppm, receiver)
+                yield DeviceCapture(name, csi, skew_ppm, receiver)
 
 
-def _extended(device: Device, evidence: Sequence[Evidence], fitted: dict[str, Method]) -> Device:
+def _extended(
+    device: Device, evidence: Sequence[SenderEvidence], fitted: dict[str, CsiMethod]
+) -> Device:
     summaries, packets, skews = dict(device.summaries), 0, _told(evidence)
     for _, csi, skew_ppm, receiver in _visits(device.name, evidence):
         summary, count, *_ = fitted[receiver].summary(csi, skew_ppm)

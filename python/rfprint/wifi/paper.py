@@ -10,7 +10,7 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.packing import packable
 from rfprint.wifi.csi import SUBCARRIERS
-from rfprint.wifi.method import WINDOW, Likeness, Summary, Visit, cosines
+from rfprint.wifi.method import WINDOW, CsiSums, DeviceCapture, Likeness, cosines
 
 BITS, SEGMENTS, NODES, NEIGHBOURS = 8, 26, 5, 3
 INCIDENCE_GAIN = 0.1  # the paper's alpha, beta and gamma
@@ -79,12 +79,12 @@ class Direct(_ByWindow):
     """The mean of the normalised amplitudes, compared as it is."""
 
     @classmethod
-    def fit(cls, visits: Sequence[Visit]) -> "Direct":
+    def fit(cls, visits: Sequence[DeviceCapture]) -> "Direct":
         return cls()
 
-    def summary(self, csi: np.ndarray, skew_ppm: float | None, claimed: Any = None) -> Summary:
+    def summary(self, csi: np.ndarray, skew_ppm: float | None, claimed: Any = None) -> CsiSums:
         levels = amplitudes(csi)
-        return Summary(np.r_[len(levels), levels.sum(axis=0)], len(levels))
+        return CsiSums(np.r_[len(levels), levels.sum(axis=0)], len(levels))
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         seen = 1 - 4 * np.sqrt(np.mean((fingerprints - self.fingerprint(summary)) ** 2, axis=1))
@@ -106,7 +106,7 @@ class Hypergraph(_ByWindow):
         return hypergraphs(amplitudes(csi), skew)
 
     @classmethod
-    def fit(cls, visits: Sequence[Visit]) -> "Hypergraph":
+    def fit(cls, visits: Sequence[DeviceCapture]) -> "Hypergraph":
         try:
             import torch
         except ImportError as error:
@@ -147,11 +147,11 @@ class Hypergraph(_ByWindow):
         model.weights = [one.detach().numpy() for one in weights]
         return model
 
-    def summary(self, csi: np.ndarray, skew_ppm: float | None, claimed: Any = None) -> Summary:
+    def summary(self, csi: np.ndarray, skew_ppm: float | None, claimed: Any = None) -> CsiSums:
         fields, operators = self._graphs(csi, skew_ppm)
         rows = _embedded(self.weights, fields - self.centre, operators)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30
-        return Summary(np.r_[len(rows), rows.sum(axis=0)], WINDOW * len(rows))
+        return CsiSums(np.r_[len(rows), rows.sum(axis=0)], WINDOW * len(rows))
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         seen = cosines(self.fingerprint(summary), fingerprints)

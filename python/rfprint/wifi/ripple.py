@@ -19,9 +19,9 @@ from rfprint.wifi.method import (
     STRETCH_NOISE,
     STRETCH_SIGMAS,
     WINDOW,
+    CsiSums,
+    DeviceCapture,
     Likeness,
-    Summary,
-    Visit,
     block_sums,
     cosines,
     count_foreign,
@@ -105,7 +105,7 @@ def _notch(csi: np.ndarray) -> np.ndarray:
     return response
 
 
-def _usual_response(visits: Sequence[Visit]) -> np.ndarray:
+def _usual_response(visits: Sequence[DeviceCapture]) -> np.ndarray:
     """What all the devices have in common."""
     notch = _notch(np.concatenate([one.csi[: 4 + 2000 // len(visits)] for one in visits]))
     terms = (_terms(visit.csi[:300], notch) for visit in visits)
@@ -127,7 +127,7 @@ class Ripple:
     STEADY: ClassVar[bool] = True
 
     @classmethod
-    def fit(cls, visits: Sequence[Visit]) -> "Ripple":
+    def fit(cls, visits: Sequence[DeviceCapture]) -> "Ripple":
         response = _usual_response(visits)
         size = 2 * len(response)
         scatters = [1e-9 * np.eye(size)]
@@ -148,11 +148,11 @@ class Ripple:
 
     def summary(
         self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
-    ) -> Summary:
+    ) -> CsiSums:
         terms = _terms(csi, self.response)
         blocks = np.stack([block_sums(one) for one in terms], axis=1)
         foreign = 0 if claimed is None else self._foreign(*terms, claimed)
-        return Summary(blocks.sum(axis=0, dtype=complex), len(terms[0]), foreign, blocks)
+        return CsiSums(blocks.sum(axis=0, dtype=complex), len(terms[0]), foreign, blocks)
 
     def fingerprint(self, summary: np.ndarray) -> np.ndarray:
         return _ratio(*summary.sum(axis=1))

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rfprint.errors import InputError
 from rfprint.packing import packable
 from rfprint.wifi.beacons import Beacons
-from rfprint.wifi.sources import Capture
+from rfprint.wifi.sources import PacketCapture
 
 FITS = ("auto", "least-squares", "linear-program")
 FEWEST_BEACONS = 10
@@ -127,7 +127,7 @@ def skews_in(path: str | Path, fit: str = "auto", may_lack: bool = False) -> lis
     """`auto` is least squares against TSFT, and the linear program against the host's clock."""
     if fit not in FITS:
         raise InputError(f"there is no fit {fit!r}; choose from {', '.join(FITS)}")
-    capture = Capture(path)
+    capture = PacketCapture(path)
     deque(capture.batches(unpack=False), 0)
     if not (skews := skews_of(capture.beacons, fit)) and not may_lack:
         raise capture.lacks("beacons")

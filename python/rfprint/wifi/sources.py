@@ -36,7 +36,7 @@ def captures_among(files: Iterable[Path]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in EXTENSIONS or holds_one(file)]
 
 
-class Capture:
+class PacketCapture:
     """`beacons` fills as `batches` is read."""
 
     def __init__(self, path: str | Path, nexmon: Nexmon | None = None) -> None:

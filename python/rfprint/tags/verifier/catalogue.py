@@ -29,7 +29,7 @@ _CLUMPED = 0.03  # tags expected within the usual nearest neighbour's distance; 
 
 
 @dataclass(frozen=True)
-class Model:
+class ChipModel:
     population: Population
     freedom: np.ndarray  # that its margin may count on
     maybe_mixed: bool = False
@@ -65,11 +65,11 @@ def _is_clumped(population: Population, visits: Visits, labels: np.ndarray) -> b
     return comparison.chance(np.median(nearest[rows])) * np.median(peers.sum(1)[rows]) < _CLUMPED
 
 
-def fit_models(visits: Visits, visit: Scatter, one_product: bool) -> list[Model]:
+def fit_models(visits: Visits, visit: Scatter, one_product: bool) -> list[ChipModel]:
     """Tags of different models can look like one wide model, whose clones would seem rare."""
     labels = tell_models_apart(*visit.pool(visits))
 
-    def model(label: int) -> Model:
+    def model(label: int) -> ChipModel:
         own = visits.of_tags(labels == label)
         pool, groups, which, scatter = visits, labels, label, None
         if own.tags >= SELF_SUFFICIENT_TAGS:
@@ -91,7 +91,7 @@ def fit_models(visits: Visits, visit: Scatter, one_product: bool) -> list[Model]
             population = population.as_if_mixed(visit.variance)
         # A borrowed spread is trusted no further than the model's own tags could check it.
         freedom = np.clip(population.freedom, 1, max(own.tags - 1, 1))
-        return Model(population, freedom, is_wide or is_lost, bool(labels.any()))
+        return ChipModel(population, freedom, is_wide or is_lost, bool(labels.any()))
 
     return [model(label) for label in range(labels.max() + 1)]
 
@@ -143,15 +143,15 @@ class Catalogue:
         return visit_scatter(self.visits.of_tags(self._ids != tag))
 
     @cached_property
-    def models(self) -> list[Model]:
+    def models(self) -> list[ChipModel]:
         if self.shortfall or self.visit is None:
             return []
         return fit_models(self.visits, self.visit, self._one_product)
 
-    def nearest(self, placement: Placement) -> tuple[Model, float]:
+    def nearest(self, placement: Placement) -> tuple[ChipModel, float]:
         """The model that it fits best, and how often a tag of that lies further out."""
 
-        def fit(model: Model) -> float:
+        def fit(model: ChipModel) -> float:
             difference, spread = model.difference(placement)
             return difference.tail(spread + difference.covariance(LEAST_VISIT))
 

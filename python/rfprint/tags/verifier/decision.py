@@ -9,7 +9,7 @@ from rfprint.tags.measurements import BETWEEN_MODELS, CLOCK, LEAST_VISIT, TRAITS
 from rfprint.tags.placement import FEWEST_READS, LOWEST_SNR_DB, Placement
 from rfprint.tags.verifier import divider
 from rfprint.tags.verifier.accusation import accusation, obstacle, visit_allowance
-from rfprint.tags.verifier.catalogue import Catalogue, Model
+from rfprint.tags.verifier.catalogue import Catalogue, ChipModel
 from rfprint.tags.verifier.population import SELF_SUFFICIENT_TAGS, Visits, typical
 from rfprint.tags.verifier.scoring import Comparison, Difference
 from rfprint.tags.verifier.wording import because, cure
@@ -146,7 +146,7 @@ def judge_model(catalogue: Catalogue, placement: Placement, false_accept: float)
     allowance = spread + difference.covariance(LEAST_VISIT)
     excuse = _station_excuse(placement, catalogue.like)
 
-    def against(other: Model) -> tuple[str, float] | None:
+    def against(other: ChipModel) -> tuple[str, float] | None:
         apart, chips = other.difference(aligned)
         return accusation(apart, chips + apart.covariance(LEAST_VISIT), catalogue.link)
 
