@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The verifier at 1 % false accepts when the simulator's assumptions are changed: 4 stores of 30
 tags each"""
 

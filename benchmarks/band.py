@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A hopping reader in a wide band: EPCs read, and CPU time against a stock channel filter"""
 
 from functools import partial

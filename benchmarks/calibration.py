@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Genuine tags passed at a second station, before and after `calibrate` with 8 tags; and in a room
 that has warmed, with and without a reference tag"""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Verdicts at 1 % false accepts after the bench has changed: stores of 30 tags, enrolled on a clean
 one"""
 

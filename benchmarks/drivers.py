@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """`record` and the station through gr-uhd and gr-soapy: FCC, 100 us of transport, 4 ms retunes"""
 
 import sys

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The best that a detector can do which knows a reply's clock, start and phase, and has no CRC."""
 
 import numpy as np

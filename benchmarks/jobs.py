@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Transients, location and Wi-Fi on one core, against the plain alternatives"""
 
 from collections import deque

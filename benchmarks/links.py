@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Other links with --all, over their whole clock tolerance: EPCs read, and the share of one core
 used"""
 

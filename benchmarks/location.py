@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Location: the car park's wrong sensors and drift, and the cost of training"""
 
 import math

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Derives the verifier's caution: the least at which nine stores in ten keep to the false-accept
 rate at every size, and every kind of population keeps to it on average"""
 

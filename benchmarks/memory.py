@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Peak memory of `decode --json` (needs 10 GB of disk in TMPDIR)"""
 
 from pathlib import Path

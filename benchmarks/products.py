@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Several models at 1 % false accepts: `verify --product` on models never seen, and clones in
 stores of several models with no product named"""
 

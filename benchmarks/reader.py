@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The reader with 50 tags on the simulated bench, for an hour of simulated time"""
 
 from pathlib import Path

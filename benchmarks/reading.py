@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Reading each format, against the library call that a user would write"""
 
 import sys

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Reads a second against the loop's round trip, through gr-soapy and the simulated device"""
 
 from contextlib import closing

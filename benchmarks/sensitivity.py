@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """EPCs read against Eb/N0, on FM0 and on Miller, beside the ideal detector"""
 
 from collections.abc import Callable

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """TID and silicon after one touch: the measured population, on other stations at 10 to 35 C"""
 
 from collections import Counter

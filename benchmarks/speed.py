@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Decoding the standard recording, in CPU time against the speed baseline"""
 
 from functools import partial

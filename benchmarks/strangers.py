@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Transients: strangers and enrolled that pass at the default rate, in per cent (simulation)"""
 
 from collections import defaultdict

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Stores of simulated tags, met again after something has changed. Everything goes from samples to
 a verdict as it does in `enroll` and `verify`."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The paper's features against the plain version, and the wait for a verdict in a large store"""
 
 import time

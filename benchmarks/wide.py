@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Every command, its Python call and its flowgraph, on a usual input and on ten times that"""
 
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Wrong EPCs at the SNRs where repair is most tempted, and replies found in noise"""
 
 from collections import Counter

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Wrong EPCs and TIDs without ACKs, under fades, hops, misheard commands and changing tags"""
 
 from pathlib import Path

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 # The two extension modules, and where they and the Companion files are installed.
 
 if(NOT Python_EXECUTABLE)

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 # The simulated bench as a SoapySDR device, for tests. It lies inside the Python package, where
 # SoapySDR finds it only if SOAPY_SDR_PLUGIN_PATH says so.
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 # What `cmake --install` adds when no wheel is being built: the Python sources, the command, and
 # the libraries and headers for C++ users. `cpack` makes a .deb of the same.
 

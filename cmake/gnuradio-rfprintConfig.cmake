@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 # Gives gnuradio::rfprint-core, which needs only VOLK to run, and gnuradio::rfprint-blocks.
 include(CMakeFindDependencyMacro)
 find_dependency(Volk)

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Prints the folder, relative to the given prefix, in which this Python looks for packages."""
 
 import site

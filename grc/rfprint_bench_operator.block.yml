@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_bench_operator
 label: Bench Operator
 category: '[RF Fingerprint]/Simulation'

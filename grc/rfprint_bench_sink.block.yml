@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_bench_sink
 label: Bench Sink
 category: '[RF Fingerprint]/Simulation'

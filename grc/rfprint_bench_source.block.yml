@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_bench_source
 label: Bench Source
 category: '[RF Fingerprint]/Simulation'

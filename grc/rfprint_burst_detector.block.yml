@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_burst_detector
 label: Burst Detector
 category: '[RF Fingerprint]/Transients'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_cluster_decoder
 label: Cluster Decoder
 category: '[RF Fingerprint]/Receiver'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_csi_source
 label: CSI Source
 category: '[RF Fingerprint]/Wi-Fi'

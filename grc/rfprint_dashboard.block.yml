@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_dashboard
 label: Tag Dashboard
 category: '[RF Fingerprint]/Verdicts'

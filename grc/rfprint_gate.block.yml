@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_gate
 label: Gen2 Gate
 category: '[RF Fingerprint]/Receiver'

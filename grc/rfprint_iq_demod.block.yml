@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_iq_demod
 label: IQ Demod
 category: '[RF Fingerprint]/Receiver'

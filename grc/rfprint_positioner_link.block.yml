@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_positioner_link
 label: Positioner Link
 category: '[RF Fingerprint]/Station'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_reader
 label: Gen2 Reader
 category: '[RF Fingerprint]/Station'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_recording_sink
 label: SigMF Recorder
 category: '[RF Fingerprint]/Recordings'

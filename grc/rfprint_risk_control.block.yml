@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_risk_control
 label: Risk Control
 category: '[RF Fingerprint]/Station'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_rss_locator
 label: RSS Locator
 category: '[RF Fingerprint]/Location'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_rss_reporter
 label: RSS Reporter
 category: '[RF Fingerprint]/Location'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_simulated_bench
 label: Simulated Bench
 category: '[RF Fingerprint]/Simulation'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_snr_estimator
 label: SNR Estimator
 category: '[RF Fingerprint]/Receiver'

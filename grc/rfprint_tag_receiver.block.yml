@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_tag_receiver
 label: Gen2 Tag Receiver
 category: '[RF Fingerprint]/Receiver'

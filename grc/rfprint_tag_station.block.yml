@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_tag_station
 label: Tag Station
 category: '[RF Fingerprint]/Station'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_transient_identifier
 label: Transient Identifier
 category: '[RF Fingerprint]/Transients'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_verdict_sink
 label: Verdict Sink
 category: '[RF Fingerprint]/Verdicts'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 id: rfprint_wifi_identifier
 label: Wi-Fi Identifier
 category: '[RF Fingerprint]/Wi-Fi'

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The simulated bench behind the real drivers. Their discovery broadcasts, so whatever opens a
 device runs in a network namespace of its own, and reaches the positioner through a file socket."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A GRBL 1.1 controller on a pseudo-terminal, with the habits that trip hosts up."""
 
 import os

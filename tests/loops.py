@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The reader on a radio that does not wait for it, in simulated time."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Transients of other shapes than the simulator's, so that the methods are not tested on it alone:
 an exponential rise, a decaying chirp, and perhaps data."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Tags and stations that share no code with the bench, so that the verifier is not tested on it
 alone. These chips differ only in clock, asymmetry and delay. Their edges are ideal, and their T1
 does not follow their clock."""

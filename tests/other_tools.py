@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """CSI of senders with two chains, and writers of the Intel 5300, Atheros and ESP32 logs."""
 
 import struct

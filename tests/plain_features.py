@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The paper's features written the plain way: the oracle, and the benchmark's baseline."""
 
 import numpy as np

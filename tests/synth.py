@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Scripted Gen2 traffic in plain NumPy, for the receiver's tests and benchmarks.
 
 It shares no code with the product or its simulated bench, so that the two check each other.

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Readers anywhere in the band, against traffic from `synth`."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A changed bench may cost a genuine tag its pass, but must never accuse it. These tags come from
 another generator than the bench."""
 

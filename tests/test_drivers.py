@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The commands and flowgraphs through gr-uhd and gr-soapy, on the simulated device."""
 
 import csv

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What oscilloscopes, SDR programs and MATLAB write is read as they meant it, or refused."""
 
 import io

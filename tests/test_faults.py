@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Crashes, full disks, damage and slow consumers. The tag store's are in test_store.py."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Every .grc file is compiled as it is. tests/test_drivers.py runs those that transmit."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Risk control's logic, on made-up readings."""
 
 import numpy as np

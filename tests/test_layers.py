@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Imports point one way, and nothing that receives or judges can see the simulator."""
 
 import ast

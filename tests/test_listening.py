@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a radio meets that only listens: phase noise, triggered captures, and a guessed rate."""
 
 import numpy as np

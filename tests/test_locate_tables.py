@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Tables as people save them give the same patterns as clean ones."""
 
 import numpy as np

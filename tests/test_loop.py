@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The reader on a radio that keeps its own time: stalls, long loops, and the ways round T2."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Stored records outlive changes to their classes."""
 
 from dataclasses import dataclass

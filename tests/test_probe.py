@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A probe file, played at tags that share no code with the product, and heard on another clock."""
 
 from dataclasses import replace

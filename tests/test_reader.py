@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The reader in a closed loop with the simulated tags."""
 
 import numpy as np

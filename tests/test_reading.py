@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """`read` and `write`, as commands, in Python, and as messages."""
 
 import csv

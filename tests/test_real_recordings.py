@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Public recordings of real tags. The expected values are confirmed by a CRC or an ACK, except the
 Miller RN16s, which are model-labelled."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The receiver against traffic from `synth`, which shares no code with it."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Pieces, cores and a cluster give what one process gives, and an interrupted run resumes."""
 
 import csv

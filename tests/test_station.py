@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Live flowgraphs, with the simulated bench in the radio's place."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The simulated tag and the codec against the standard's tables, with commands built elsewhere."""
 
 import numpy as np

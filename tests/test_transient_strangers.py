@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The false-accept rate, pools, claims and later enrolment. `./run benchmark strangers` measures
 the rates closely; these would see them go far wrong."""
 

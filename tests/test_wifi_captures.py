@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Captures are written by dpkt here, so that our reader is checked against another's writer."""
 
 import struct

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The logs of the Intel 5300, Atheros and ESP32 tools. Only Intel's are tried on real files."""
 
 from collections import Counter

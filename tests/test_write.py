@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Writing: to one tag only, read back, and honest about what changed."""
 
 import pytest

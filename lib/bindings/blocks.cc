@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/blocks/bench.h>
 #include <rfprint/blocks/burst_detector.h>
 #include <rfprint/blocks/cluster_decoder.h>

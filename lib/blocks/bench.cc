@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/blocks/bench.h>
 
 #include "pdu_block.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/blocks/iq_demod.h>
 #include <rfprint/core/demodulator.h>
 

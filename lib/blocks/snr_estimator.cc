@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/blocks/snr_estimator.h>
 #include <rfprint/core/snr.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include "stream_sink.h"
 
 #include <gnuradio/buffer_reader.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/core/gate.h>
 #include <rfprint/sim/air.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 // The simulated bench as a SoapySDR device, which keeps the wall clock's time. It serves gr-soapy
 // directly, and gr-uhd through UHD's bridge. docs/drivers.md lists its arguments.
 

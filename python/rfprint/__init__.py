@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Tell who a radio really is from the physics of its signal.
 
 The GNU Radio blocks are attributes of this package. They load on first use, so that commands

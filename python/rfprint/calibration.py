@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Limits that keep a stated rate of error, for every job that may meet a stranger."""
 
 import math

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What the SQLite stores have in common: their version, transactions, and plain errors."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What the trained jobs share. scikit-learn fits; using a model needs NumPy alone, so that it
 starts quickly and gives the same answers under every later scikit-learn."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Model files, for every job that is trained. A model is named by its path, whatever it ends in."""
 
 import fcntl

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Dataclasses of arrays and plain values in a ZIP file, with no pickle. Opening one can build only
 the classes marked `@packable`, and runs none of the file's own code."""
 

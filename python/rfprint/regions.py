@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Where and how long a reader may transmit. docs/bench.md has the sources; it is not legal
 advice."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """ZeroMQ sockets. They carry no authentication, so they listen on this machine only."""
 
 import re

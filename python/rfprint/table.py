@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Tables as people and instruments save them: where the rows start, and what each column holds.
 
 Signal strengths and text recordings both come through here. The first lines settle the layout, and

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The one verdict type that every job gives."""
 
 from dataclasses import dataclass, field

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Running many tasks on this machine's cores or on a Dask cluster, and picking up where an
 interrupted run stopped."""
 

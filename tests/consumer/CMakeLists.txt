@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 # A C++ user's project, built against an installed rfprint by .ci/install.
 cmake_minimum_required(VERSION 3.18)
 project(count-epcs C CXX)

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 // Counts the EPCs in 2 MS/s of complex floats on standard input, and fails if there are none.
 #include <rfprint/blocks/tag_receiver.h>
 #include <rfprint/core/receiver.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 // Seeded fuzzing of the command and reply parsers, for a build with sanitizers.
 // Usage: rfprint-fuzz [SEED] [ROUNDS]
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include "core/require.h"
 #include "questions.h"
 #include "silicon.h"

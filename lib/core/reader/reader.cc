@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/core/reader.h>
 
 #include "core/require.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include "reply_search.h"
 #include "core/simd.h"
 #include "repair.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/core/traits.h>
 
 #include "core/gen2/line_code.h"

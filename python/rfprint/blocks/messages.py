@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """PDUs as Python sees them, and a base for blocks that have only message ports."""
 
 import json

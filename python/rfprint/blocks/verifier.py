@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 from collections import deque
 from contextlib import suppress
 from typing import Any

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """CSI travels as a stream of vectors, so that a file cannot outrun the identifier. A `sender` tag
 starts each run of one sender's packets, and an `end` tag is on a capture's last. A packet that
 is not of 52 values takes as many vectors as it needs, with zeros after it."""

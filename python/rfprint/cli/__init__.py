@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The `rfprint` command. Each subcommand's module loads only when it is the one asked for."""
 
 import argparse

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What `transient enroll` and `wifi enroll` share."""
 
 from collections.abc import Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What every `evaluate` command does around its study."""
 
 import argparse

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Options and set-up shared by the commands that use a radio."""
 
 import argparse

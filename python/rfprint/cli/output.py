@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Results on standard output; everything else on standard error."""
 
 import json

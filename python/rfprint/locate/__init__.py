@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Locating tags by the pattern of their signal strength at several receivers."""
 
 from rfprint.locate.model import METHODS, Fix, LocationModel, train

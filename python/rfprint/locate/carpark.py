@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The paper's live loop: a sensor reports a slot, tags are asked to send, and each is given a slot
 and told to stop. It has no sockets and no clock of its own."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Which rows of a table of signal strength are data, and what each of its columns is."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The default method. Validation inside the training rows weighs the experts, which both chooses
 among them and calibrates the confidence."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """When a sensor and the radio disagree, either the sensor is wrong or the slot has come to sound
 different. Only the first gives a pattern that is typical of another slot."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Several views of how likely a pattern is at each location. The default weighs them together.
 
 Each takes labels that count from 0, and gives a log-likelihood for every row and location. None

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """How far the trained places reach: whether a row is like any of them, and which receivers should
 have heard it. This is the same for every method."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Experts for logs that give each read's channel, and perhaps its phase."""
 
 from collections.abc import Iterator

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Training a model of locations, and asking it where patterns come from."""
 
 from collections import defaultdict

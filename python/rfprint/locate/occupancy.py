@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What the car park must remember across a restart: who is where, and what it has learned."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The methods of Mateo et al.: a perceptron, its two baselines, and lateration. To each, a receiver
 that heard nothing heard a little less than the weakest signal."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A pattern is what every receiver heard of one tag at one time."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The car park over ZeroMQ: one JSON object a message. docs/zmq.md describes it."""
 
 import json

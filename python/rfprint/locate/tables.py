@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The patterns in tables of signal strength, and a line that says how they were read."""
 
 import re

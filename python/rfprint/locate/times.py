@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Putting rows in order of time. Only an evaluation needs it: no model depends on a date."""
 
 from datetime import datetime, timezone

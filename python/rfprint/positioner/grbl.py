@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A rail driven by GRBL 1.1 over a serial port."""
 
 import math

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Recordings of samples, in any of the formats that people bring."""
 
 from rfprint.recording.formats import (

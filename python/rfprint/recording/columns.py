@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Which of a table's columns or a file's arrays are the samples, and what gives their rate."""
 
 import re

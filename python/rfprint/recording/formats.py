@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Choosing a reader by a file's name, and taking what the name itself tells."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Samples behind a header that a library reads: WAV, and GNU Radio's File Meta Sink."""
 
 import io

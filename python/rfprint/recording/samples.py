@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A recording as a stream of complex64 chunks, in flat memory."""
 
 import logging

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """SigMF recordings and archives, read and written.
 
 The `sigmf` package is not used: it cannot stream from a packed archive, and copies the samples that

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """An evaluation's results, given once and shown three ways: as a page, as text and as JSON."""
 
 from collections.abc import Callable, Mapping, Sequence

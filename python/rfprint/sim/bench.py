@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The bench as a whole: tags on a rail, in a room, in front of a radio."""
 
 import threading

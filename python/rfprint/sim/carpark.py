@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A car park of 8 slots in two rows, with 7 receivers around it, and the cars that come to it."""
 
 import threading

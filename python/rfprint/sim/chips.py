@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Tag types, the chips of each, and how a chip drifts between visits. docs/simulator.md gives the
 source of each figure."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Designs of chip, and the three kinds of clone. Every design is made up: no commercial chip has
 been measured. The first divider is like that of an open one, wisp/rfid-verilog."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The simulated bench behind the real drivers, as a SoapySDR device in any process."""
 
 from pathlib import Path

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """One station's radio, as far as it differs from a perfect one."""
 
 from dataclasses import dataclass

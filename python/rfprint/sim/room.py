@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The link budget: two antennas, a tag on the line between them, and things that reflect."""
 
 from dataclasses import dataclass

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Transmitters of one make, as they turn on. The amplifier rises and rings, and pulls the
 synthesiser, which rings back. docs/simulator.md lists the numbers."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Placements on the bench, taken without a flowgraph."""
 
 from collections.abc import Iterable

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Wi-Fi devices of one model, in rooms whose temperature and humidity change."""
 
 import struct

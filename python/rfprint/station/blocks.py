@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The station's wiring, for the commands and for Companion alike."""
 
 import sys

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Finding the power and gain at which tags read, or the reason that none does."""
 
 from collections import Counter

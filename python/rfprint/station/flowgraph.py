@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The flowgraphs behind the live commands."""
 
 import queue

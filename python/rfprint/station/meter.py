@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Measuring how well tags read, for `survey` and `doctor`."""
 
 import math

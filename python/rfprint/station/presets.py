@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Frame sizes and gains for families of radios. None has been tried on one.
 
 The transmit gains aim at about +7 dBm with the reader's default amplitude, which leaves a tag at

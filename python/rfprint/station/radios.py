@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a flowgraph needs of a radio, from gr-uhd or gr-soapy. Only `open` touches a device."""
 
 import math

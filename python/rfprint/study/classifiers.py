@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The paper's classifiers. Each is fitted, scaling and selection included, on the training rows
 alone."""
 

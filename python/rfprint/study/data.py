@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What the study keeps of each recording."""
 
 from dataclasses import dataclass, field, replace

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The study's material from a folder of labelled recordings."""
 
 from collections import defaultdict

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """`locate evaluate`: every method on the same rows, split by time."""
 
 import time

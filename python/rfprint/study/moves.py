@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Replaying a search over the distances at which a visit was recorded."""
 
 from collections.abc import Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """CrossVal I and II. Folds part visits, and in CrossVal I whole tags. The SNR map, the starting
 distance and the threshold are learned from each fold's training visits."""
 

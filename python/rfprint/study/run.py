@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Running every part of the study that the material allows."""
 
 from collections import Counter

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The paper's three filters. Each weighs standardised features; higher is better."""
 
 import numpy as np

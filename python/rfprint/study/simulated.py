@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The study's material from the simulated bench. As in the paper, every tag has the same EPC."""
 
 from typing import Any

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """`transient evaluate`: every method on the same bursts, and a check that nothing but the
 transient tells them apart."""
 

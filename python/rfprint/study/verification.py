@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The test that a user faces: enrol genuine tags, then meet them again and meet clones never
 seen."""
 

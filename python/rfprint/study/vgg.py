@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """VGG16 on wavelet scalograms. It needs PyTorch."""
 
 from collections.abc import Sequence

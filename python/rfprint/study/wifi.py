@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """`wifi evaluate`: every method on the same windows, from captures that it was not trained on."""
 
 from collections.abc import Sequence

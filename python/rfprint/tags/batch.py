@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Decoding and measuring many recordings, or very long ones, in pieces.
 
 Where a recording is cut depends on its length alone, so the results are the same on any number of

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Mapping a station, a sample rate or a season onto a store, from a few of its tags."""
 
 from dataclasses import dataclass

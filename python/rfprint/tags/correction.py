@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A map from the traits as one station sees them now, to the traits as they were enrolled."""
 
 from dataclasses import dataclass, field, replace

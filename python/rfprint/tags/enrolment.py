@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Adding placements of genuine tags to a store."""
 
 from collections.abc import Iterable, Iterator, Mapping

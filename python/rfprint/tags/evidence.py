@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """From single reads to what a verdict rests on."""
 
 from collections import Counter

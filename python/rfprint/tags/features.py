@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The features of Wu et al. (2025), as a reconstruction: docs/methods.md says what was guessed."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Whether the reads of one EPC fall into two groups, and why.
 
 `columns` has a row for each read, in order of time: its traits, and then, if the radio path can be

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Risk control for one tag: move it until the signal is good, then let its reads through."""
 
 import math

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What one placement shows of a tag."""
 
 from dataclasses import dataclass, field, replace

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Enrolling, calibrating and verifying from recordings."""
 
 from collections import Counter

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Where to put the tag next, until its SNR is good enough."""
 
 from collections.abc import Callable, Mapping

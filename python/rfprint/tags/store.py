@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The store: one SQLite file of enrolled tags, their placements, and the audit log."""
 
 import hashlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Placements and corrections as the store's JSON, with every trait by name."""
 
 from dataclasses import asdict

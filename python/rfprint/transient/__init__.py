@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Identifying transmitters by their turn-on transient."""
 
 from rfprint.transient.bursts import Burst, find_bursts

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The complex envelope of a burst, with its delay, gain, phase and carrier offset taken out.
 
 Each burst is laid on a template that all the transmitters share. What remains is how its amplitude

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Finding the bursts in a recording, and the moment at which each turns on."""
 
 import math

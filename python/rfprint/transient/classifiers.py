@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Feature selection and the classifiers of the paper and its baselines."""
 
 from dataclasses import dataclass

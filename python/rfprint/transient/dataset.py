@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Labelled bursts, from folders of recordings and from NumPy files with a burst in each row."""
 
 import re

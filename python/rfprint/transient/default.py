@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The default method: the aligned complex envelope, and a linear discriminant."""
 
 from collections.abc import Sequence

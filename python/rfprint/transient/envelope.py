@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The onset and the envelopes of Zhao et al., in O(n) and O(n log n)."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The default's classifier: a Gaussian for each transmitter, all with one covariance, which widens
 with each burst's own noise."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The verdict on one burst, or on several that are said to be from one transmitter."""
 
 import math

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """For transmitters that no straight boundary parts, as when each was heard in several places: ridge
 regression with a Gaussian kernel, on amplitude, phase or both."""
 

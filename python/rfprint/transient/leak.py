@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Whether the noise before the bursts gives their labels away. It comes from the receiver and the
 day, so a set in which it does would flatter any method that can see it."""
 

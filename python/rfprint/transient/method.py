@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What every way of telling transients apart has in common."""
 
 from collections.abc import Sequence

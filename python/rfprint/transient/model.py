@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Training a model of transmitters, and asking it who sent a burst."""
 
 import math

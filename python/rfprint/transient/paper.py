@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The method of Zhao et al. and the two that they compare it with. All three use the amplitude
 alone."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Compressed sensing: sparse bases, measurement matrices, and Bayesian reconstruction."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """How often a transmitter that was never enrolled would fit an enrolled one as well as a burst
 does. Around each, strangers are taken to spread as its enrolled neighbours do.
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Learning the template from training bursts: where the ramp begins, and where the transient gives
 way to data."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Recognising Wi-Fi devices by their channel state information (CSI) and clock skew."""
 
 from rfprint.wifi.dataset import SenderEvidence, read_device, read_devices

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """When each access point says that it sent its beacons, and when they arrived."""
 
 import struct

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The packets of a pcap or pcapng file.
 
 dpkt takes over twice as long for either (`./run benchmark jobs`), passes on half a packet at the

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The default method, for receivers that report every antenna and stream.
 
 Each of a sender's transmit chains has a ripple of its own, which every receiving antenna sees

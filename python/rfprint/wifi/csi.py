@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Channel state information, whatever receiver measured it."""
 
 from dataclasses import dataclass

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a device's captures hold of it. They may hold other senders too."""
 
 import logging

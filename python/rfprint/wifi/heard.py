@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What has been gathered of one sender, in flat memory."""
 
 from dataclasses import dataclass, field

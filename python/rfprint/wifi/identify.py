@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Verdicts on every sender in a capture or a stream, in flat memory."""
 
 from collections import OrderedDict

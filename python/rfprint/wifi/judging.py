@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Weighing one sender's CSI and skew against every enrolled device. Its address is used only
 afterwards, as the claim to be checked."""
 

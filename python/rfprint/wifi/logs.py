@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The logs of the Intel 5300, Atheros and ESP32 CSI tools, as batches from one sender.
 
 csiread unpacks each binary record. Its own file readers cannot stream, and trust a record's lengths

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a way of fingerprinting CSI must offer."""
 
 from typing import ClassVar, NamedTuple, Protocol

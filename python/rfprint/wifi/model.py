@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The enrolled devices, and the methods that were fitted to each kind of receiver."""
 
 from collections.abc import Iterator, Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Nexmon's CSI packets, as batches from one sender.
 
 Only the 52 subcarriers of the primary 20 MHz are kept, since every OFDM frame fills those, however

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The paper's hypergraph network on Gramian angular fields, and its direct-CSI baseline.
 docs/wifi.md lists the choices that the paper leaves open."""
 

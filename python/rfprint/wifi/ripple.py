@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The default method. A room's echoes arrive within a few hundred nanoseconds, so they make CSI
 vary only slowly across the subcarriers. What a slow curve leaves over is the radio's own ripple.
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """How much faster an access point's clock runs than the receiver's."""
 
 from collections import deque

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Where CSI and beacons come from: a capture, a CSI tool's log, or Nexmon's live UDP stream."""
 
 import logging

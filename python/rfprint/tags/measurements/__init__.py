@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What is measured of a tag. Arrays of traits are in the order of `TRAITS`; whatever is stored
 goes by name."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The shape of a reply's edges."""
 
 from rfprint.tags.measurements.trait import Measurement, Trait

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a chip's design shows when it is probed, as lib/core/reader/silicon.cc does.
 
 A chip counts TRcal with its own oscillator and divides that down, so the half cycle that it answers

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a placement shows of the station that took it, from signals that owe nothing to the tag:
 the reader's own commands, and the carrier between each and its reply."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The TID: a chip's maker, model and serial number, locked when it is made."""
 
 from typing import Any

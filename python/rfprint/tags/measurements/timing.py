@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """When a reply's edges come."""
 
 from rfprint.tags.measurements.trait import Measurement, Trait

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Verdicts on tags, from a store of genuine ones alone."""
 
 import logging

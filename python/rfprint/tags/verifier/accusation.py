@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Whether a difference is one that no plausible change of station, temperature or SNR explains.
 
 Much can happen unnoticed. The clock follows the temperature, by an amount that nobody has measured,

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Learning a correction from enrolled tags that were placed again at a changed station."""
 
 from collections.abc import Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a store's tags of one product, on one link, say about tags of their kind."""
 
 from collections.abc import Mapping, Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """From one placement and what is enrolled, to a verdict on the chip. It knows nothing of stores."""
 
 from collections.abc import Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """A chip divides its oscillator by a whole number, so a small change can move its clock by a whole
 step. Placements are compared as if taken on the same step."""
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Changes that all tags share: noticing them, and taking them out by a tag left in the field."""
 
 from collections.abc import Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """What a store knows, as one station needs it for verifying, enrolling or calibrating."""
 
 from collections.abc import Sequence

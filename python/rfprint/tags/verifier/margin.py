@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """How much stricter than the false-accept rate a store must be, for knowing its chips' spread only
 from the few that it holds. `./run benchmark margin` derives CAUTION.
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """How tags differ from each other, and how one tag differs between visits.
 
 A placement's traits are the model's centre, plus the chip's own offset, plus the visit's, plus a

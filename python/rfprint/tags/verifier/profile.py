@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The `silicon` check: does a chip behave as the design that its TID names?"""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """How a placement differs from an enrolment, and how rare that is for the chip and for a clone."""
 
 from collections.abc import Sequence

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The `silicon` check against a store, and its part in a verdict."""
 
 from dataclasses import replace

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Each reason for a verdict: its code for programs, and its words for people."""
 
 from typing import Any
