@@ -4,6 +4,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 
 from conftest import ROOT
 
@@ -62,3 +63,20 @@ def test_decoding_loads_nothing_heavy():
         "import sys, rfprint.cli.decode; print({'gnuradio', 'scipy', 'rich'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_no_class_name_is_defined_twice():
+    names = Counter(
+        node.name
+        for path in (ROOT / "python").rglob("*.py")
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_source_file_names_its_licence():
+    for folder in ("benchmarks", "cmake", "grc", "include", "lib", "python", "tests"):
+        for path in (ROOT / folder).rglob("*"):
+            if path.suffix in (".py", ".cc", ".h", ".yml", ".cmake"):
+                assert "SPDX-License-Identifier: GPL-3.0-or-later" in path.read_text()[:80], path
