@@ -2,7 +2,7 @@
 """The one verdict type that every job gives."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 GENUINE = "genuine"
 COUNTERFEIT = "counterfeit"
@@ -13,10 +13,14 @@ SAME_MODEL = "same-model"  # from a check of the chip's type alone
 # How each of the checks behind a verdict came out.
 PASSES = (GENUINE, SAME_MODEL)
 PASS, FAIL, NOT_MADE = "pass", "fail", "not made"
+Kind = TypeVar("Kind", bound="Verdict")
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """One of the five words above, with its `reason` for people. `record` gives all of it as
+    `--json` prints it."""
+
     verdict: str
     reason: str
     score: float | None = None  # higher is more like the enrolled radio
@@ -31,8 +35,9 @@ class Verdict:
         """Whether the claim holds, be it of one radio or of its model."""
         return self.verdict in PASSES
 
-    def about(self, **details: Any) -> "Verdict":
-        return Verdict(
+    def about(self: Kind, **details: Any) -> Kind:
+        """The same verdict with more keys in its record."""
+        return type(self)(
             self.verdict, self.reason, self.score, {**details, **self.details, **details}
         )
 

@@ -23,6 +23,7 @@ from rfprint.tags.measurements.station import (
 from rfprint.tags.measurements.tid import TidListener, check_tid
 from rfprint.tags.placement import FEWEST_READS as FEWEST_READS
 from rfprint.tags.placement import Link, Placement, Presentation
+from rfprint.tags.portrait import ReplyStart, kept_reply
 from rfprint.verdict import FAIL
 
 READ_TRAITS: tuple[str, ...] = _core.TRAITS
@@ -67,6 +68,7 @@ class Sighting:
         self._rows: list[list[float]] = []
         self._glances: list[Glance] = []
         self._rn16s: set[int] = set()
+        self._reply: ReplyStart | None = None
         self._keep_samples, self._stride = keep_samples, 1
 
     def takes(self, read: Read) -> bool:
@@ -84,6 +86,7 @@ class Sighting:
         if not np.isfinite(sum(row)):
             return
         self._rows.append(row)
+        self._reply = self._reply or kept_reply(read)
         if len(self._glances) < STUDIED_READS:
             self._glances.append(Glance.of(read))
         if self._keep_samples:
@@ -126,8 +129,9 @@ class Sighting:
         other = groups.second_tag(columns)
         group = groups.stretch_apart(columns) if other is None else other
         parts = () if group is None else (placement(group), placement(~group))
+        whole, two_tags = placement(slice(None)), other is not None
         return Presentation(
-            self.epc, self.link, placement(slice(None)), parts, other is not None, rn16s=rn16s
+            self.epc, self.link, whole, parts, two_tags, rn16s=rn16s, reply=self._reply
         )
 
 
@@ -192,6 +196,7 @@ class Evidence:
             crowded=self.is_crowded(sighting),
             tid="" if several else tid,
             silicon=self._probings.signature(sighting.epc),
+            sweeps=self._probings.sweeps(sighting.epc),
         )
 
     def unmeasured_epcs(self) -> list[str]:

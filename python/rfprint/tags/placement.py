@@ -7,13 +7,13 @@ import numpy as np
 
 from rfprint.packing import packable
 from rfprint.tags.decode import Read
-from rfprint.tags.measurements import DECLARED, TRAITS, WANDER
+from rfprint.tags.measurements import KNEES, TRAITS, WANDER
 from rfprint.tags.measurements.station import Change, StationState, changes
+from rfprint.tags.portrait import ReplyStart
 
 FEWEST_READS = 4
 LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sample
 _SHORT_REPLY_BITS = 32  # too brief for a clock to show how it wanders
-_KNEES = np.array([trait.knee for trait in DECLARED])
 
 
 @packable
@@ -92,9 +92,9 @@ class Placement:
         kept = np.clip(traits, centre - reach, centre + reach) if count > 7 else traits
         # Student's factor allows for the scatter itself being estimated.
         variance = kept.var(axis=0) / (count - 3) if count > 3 else np.full(len(TRAITS), np.inf)
-        mean, bent = kept.mean(axis=0), _KNEES > 0
-        variance[bent] /= _KNEES[bent] ** 2 + mean[bent] ** 2
-        mean[bent] = np.arcsinh(mean[bent] / _KNEES[bent])
+        mean, bent = kept.mean(axis=0), KNEES > 0
+        variance[bent] /= KNEES[bent] ** 2 + mean[bent] ** 2
+        mean[bent] = np.arcsinh(mean[bent] / KNEES[bent])
         if reply_bits < _SHORT_REPLY_BITS:
             mean[WANDER], variance[WANDER] = 0, np.inf
         return cls(mean, variance, count, float(np.median(snr_db)), reply_bits)
@@ -129,3 +129,6 @@ class Presentation:
     rn16s: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint16))
     tid: str = ""
     silicon: dict[str, float] = field(default_factory=dict)  # its signature, if it was probed
+    # For showing: each sweep's half cycles in microseconds, as asked and as answered; and a reply.
+    sweeps: dict[str, np.ndarray] = field(default_factory=dict)
+    reply: ReplyStart | None = None

@@ -13,6 +13,7 @@ MEASUREMENTS = (TIMING, EDGES)
 DECLARED = tuple(trait for measurement in MEASUREMENTS for trait in measurement.traits)
 TRAITS = tuple(trait.name for trait in DECLARED)
 VERSIONS = {measurement.name: measurement.version for measurement in MEASUREMENTS}
+KNEES = np.array([trait.knee for trait in DECLARED])
 CLOCK, DELAY = TRAITS.index("clock_ppm"), TRAITS.index("delay_us")
 
 
@@ -23,6 +24,12 @@ def by_trait(values: Mapping[str, float], default: float = 0.0) -> np.ndarray:
 def by_name(values: np.ndarray) -> dict[str, float]:
     """Leaves out zeros."""
     return {name: value for name, value in zip(TRAITS, values.tolist()) if value}
+
+
+def in_units(values: np.ndarray) -> np.ndarray:
+    """From the scale on which placements are compared, to each trait's own unit."""
+    finite = np.clip(values, -100, 100)  # far past any reply, and short of overflow
+    return np.where(KNEES > 0, KNEES * np.sinh(finite), values)
 
 
 def among(*names: str) -> np.ndarray:

@@ -115,6 +115,14 @@ class Probing:
             found |= self._delays()
         return {name: round(value, 4) for name, value in found.items()}
 
+    def sweeps(self) -> dict[str, np.ndarray]:
+        """A round's worth of each: a row of half cycles as asked, and one as answered."""
+        return {
+            name: np.array(sorted((one.asked_us, one.own_us) for one in points[:count])).T
+            for name, count in SWEEPS.items()
+            if (points := self._points[name])
+        }
+
     def _yes_or_no(self) -> Signature:
         votes = dict(self._bits)
         # Silence at an edge means something only from a tag that answers elsewhere.
@@ -184,8 +192,14 @@ class Probings:
 
     def signature(self, epc: str) -> Signature:
         """Empty too if tags with different TIDs answered under this EPC."""
+        return probing.signature() if (probing := self._only(epc)) else {}
+
+    def sweeps(self, epc: str) -> dict[str, np.ndarray]:
+        return probing.sweeps() if (probing := self._only(epc)) else {}
+
+    def _only(self, epc: str) -> Probing | None:
         found = list(self._by_epc.get(epc, {}).values())
-        return found[0].signature() if len(found) == 1 else {}
+        return found[0] if len(found) == 1 else None
 
     def is_whole(self, epc: str) -> bool:
         return any(probing.is_whole for probing in self._by_epc.get(epc, {}).values())

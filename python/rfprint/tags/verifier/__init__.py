@@ -13,7 +13,11 @@ from rfprint.tags.decode import why_no_epc
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.measurements.tid import check_tid, chip_name, model_of
 from rfprint.tags.placement import Link, Placement, Presentation
+from rfprint.tags.portrait import Portrait
 from rfprint.tags.store import POPULATION_TAGS, Store, Tag
+from rfprint.tags.verdict import TagVerdict
+from rfprint.tags.verifier import portrayal
+from rfprint.tags.verifier.catalogue import Catalogue
 from rfprint.tags.verifier.decision import ChipCheck, judge_model, most_like, placement_shortfall
 from rfprint.tags.verifier.drift import DriftWatch
 from rfprint.tags.verifier.knowledge import Knowledge, repeats_rn16s
@@ -23,6 +27,7 @@ from rfprint.tags.verifier.wording import because, words
 from rfprint.verdict import COUNTERFEIT, FAIL, GENUINE, INCONCLUSIVE, NOT_MADE, PASS, Verdict
 
 MOST_TAGS_PER_EPC = 500
+_RECENT_TAGS = 50  # enough to find one that was enrolled as the station now is
 _CHIP_CHECK = {"same-chip": PASS, "other-chip": FAIL, "other-model": FAIL, "clone-beside": FAIL}
 _UNMATCHED = {"clock-differs", "differs", "near", "other-chip"}  # which a drift would explain
 Shifts = dict[str, Correction | None]
@@ -31,10 +36,21 @@ log = logging.getLogger(__name__)
 
 
 class Verifier:
-    """`name` claims one enrolled tag. `product` asks only whether a tag is of that product line.
-    `station` names where the tags are read, for its calibrations and for the record. With `watch`,
-    it notices when tag after tag differs alike, so a verdict can depend on those before it.
-    `model_only` asks only whether it is the chip that its TID names, as a tagless store does."""
+    """Judges what was heard of tags against a store of genuine ones.
+
+    Args:
+        store: the enrolled tags.
+        false_accept: the share of same-model clones that may pass the `chip` check: 1e-6 to 0.5.
+        name: judge against this enrolled tag alone, and not all that have the EPC.
+        product: ask only whether each tag is of this product line's type.
+        station: where the tags are read, for its calibrations and for the record.
+        watch: notice when tag after tag differs alike. A verdict then depends on those before it.
+        model_only: ask only whether each tag is the chip that its TID names, as a store with
+            profiles and no tags does.
+
+    Raises:
+        InputError: for a rate out of range, or a name or product that is not enrolled.
+    """
 
     def __init__(
         self,
@@ -76,7 +92,7 @@ class Verifier:
             if own := self._knowledge.counted(self._store.enrolled(tag), link):
                 ChipCheck(self._knowledge.catalogue(link, tag.product, own[-1]), own)
 
-    def judge(self, evidence: Evidence, no_tag: str | None = None) -> list[Verdict]:
+    def judge(self, evidence: Evidence, no_tag: str | None = None) -> list[TagVerdict]:
         """A verdict for each EPC, or one that says why there is none."""
         verdicts = self.judge_together(evidence.presentations())
         for epc in evidence.unmeasured_epcs():
@@ -85,13 +101,13 @@ class Verifier:
         cause = no_tag or why_no_epc(evidence.failures)
         return verdicts or [self.stamped(because("no-tag", cause=cause), None)]
 
-    def judge_together(self, presentations: list[Presentation]) -> list[Verdict]:
+    def judge_together(self, presentations: list[Presentation]) -> list[TagVerdict]:
         """The tags of one placement. A reference tag among them corrects the others, and has no
         verdict of its own."""
         field = self._knowledge.field(presentations)
         return [self._judge(seen, field.shifts) for seen in field.subjects]
 
-    def _judge(self, seen: Presentation, shifts: Shifts) -> Verdict:
+    def _judge(self, seen: Presentation, shifts: Shifts) -> TagVerdict:
         placement = seen.placement
         if self._model_only:
             verdict = judge_design(self._knowledge.designs, seen)
@@ -105,12 +121,29 @@ class Verifier:
             verdict = self._judge_among(tags, seen, shifts)
         if placement:
             verdict = verdict.about(reads=placement.reads, snr_db=round(placement.snr_db, 1))
-        return self.stamped(verdict, seen.epc, seen.tid)
+        portrait = self._traits_of(seen, verdict.details.get("name"), shifts)
+        portrait |= portrayal.of_probe(self._knowledge.designs, seen.tid, seen.silicon, seen.sweeps)
+        if seen.reply:
+            portrait["reply"] = seen.reply
+        return self.stamped(verdict.about(**portrait), seen.epc, seen.tid)
 
-    def stamped(self, verdict: Verdict, epc: str | None, tid: str = "") -> Verdict:
+    def _traits_of(self, seen: Presentation, name: str | None, shifts: Shifts) -> Portrait:
+        """Against the enrolled tag or the product, whichever check settled the verdict."""
+        if seen.placement is None:
+            return {}
+        for tag in self._store.tags(name=name) if name else []:
+            if own := self._knowledge.counted(self._store.enrolled(tag), seen.link):
+                check, whole, _ = self._beside_tag(tag, own, seen, shifts)
+                peers = self._knowledge.peers(tag)
+                return portrayal.against_enrolment(check, whole, peers)
+        if self._product is not None and (found := self._beside_type(self._product, seen, shifts)):
+            return portrayal.against_model(found[0], found[1])
+        return portrayal.alone(seen.placement)
+
+    def stamped(self, verdict: Verdict, epc: str | None, tid: str = "") -> TagVerdict:
         """With the keys that every verdict on a tag has."""
         checks = dict.fromkeys(("tid", "silicon", "chip"), NOT_MADE)
-        return verdict.about(
+        return TagVerdict(verdict.verdict, verdict.reason, verdict.score, verdict.details).about(
             epc=epc,
             tid=tid or None,
             tid_model=chip_name(tid),
@@ -163,10 +196,7 @@ class Verifier:
             return because("other-link", enrolled=" and ".join(enrolled), link=seen.link)
         if thin := placement_shortfall(seen.placement):
             return _as_a_whole(seen, thin, [])
-        correction = knowledge.correction(seen, tag.product, shifts.get(tag.product))
-        whole, *parts = self._corrected(seen, correction)
-        catalogue = knowledge.catalogue(seen.link, tag.product, most_like(own, whole))
-        check = ChipCheck(catalogue, own, correction.step)
+        check, whole, parts = self._beside_tag(tag, own, seen, shifts)
         verdict, *of_parts = (
             placement_shortfall(one) or check.judge(one, self._false_accept / rivals)
             for one in (whole, *parts)
@@ -175,6 +205,28 @@ class Verifier:
         if rivals == 1 and not seen.two_tags:
             verdict = self._watched(tag, check.difference(whole), verdict, tag.product in shifts)
         return _trusting(verdict, shifts, tag.product)
+
+    def _beside_tag(
+        self, tag: Tag, own: list[Placement], seen: Presentation, shifts: Shifts
+    ) -> tuple[ChipCheck, Placement, list[Placement]]:
+        """The check against it, and what was seen as that takes it: whole, and in any parts."""
+        correction = self._knowledge.correction(seen, tag.product, shifts.get(tag.product))
+        whole, *parts = self._corrected(seen, correction)
+        catalogue = self._knowledge.catalogue(seen.link, tag.product, most_like(own, whole))
+        return ChipCheck(catalogue, own, correction.step), whole, parts
+
+    def _beside_type(
+        self, product: str, seen: Presentation, shifts: Shifts
+    ) -> tuple[Catalogue, Placement, list[Placement]] | None:
+        """Likewise for a product; None if none of it was enrolled on this link."""
+        knowledge = self._knowledge
+        newest = [own[-1] for own in knowledge.population(seen.link, product).values()]
+        if not newest:
+            return None
+        correction = knowledge.correction(seen, product, shifts.get(product))
+        whole, *parts = self._corrected(seen, correction)
+        like = most_like(newest[-_RECENT_TAGS:], whole)
+        return knowledge.catalogue(seen.link, product, like), whole, parts
 
     def _corrected(self, seen: Presentation, correction: Correction) -> list[Placement]:
         everything = filter(None, (seen.placement, *seen.parts))
@@ -218,18 +270,14 @@ class Verifier:
         return verdict.about(product=product)
 
     def _judge_type(self, product: str, seen: Presentation, shifts: Shifts) -> Verdict:
-        knowledge = self._knowledge
         for tag in self._store.tags(MOST_TAGS_PER_EPC, epc=seen.epc):
             if repeats_rn16s(seen, self._store.enrolled(tag)):
                 return because("replay")
         if thin := placement_shortfall(seen.placement):
             return thin
-        newest = [own[-1] for own in knowledge.population(seen.link, product).values()]
-        if not newest:
+        if not (found := self._beside_type(product, seen, shifts)):
             return because("other-link", enrolled="other settings", link=seen.link)
-        correction = knowledge.correction(seen, product, shifts.get(product))
-        whole, *parts = self._corrected(seen, correction)
-        catalogue = knowledge.catalogue(seen.link, product, most_like(newest[-50:], whole))
+        catalogue, whole, parts = found
         verdict, *of_parts = (
             placement_shortfall(one) or judge_model(catalogue, one, self._false_accept)
             for one in (whole, *parts)

@@ -108,7 +108,7 @@ class Catalogue:
         one_product: bool,
     ) -> None:
         self.link, self.like, self._one_product = link, like, one_product
-        self._ids = np.array(list(tags))
+        self.ids = np.array(list(tags))
         everyone = [one for own in tags.values() for one in own]
         self.step = divider.middle_step(one.step for one in everyone)
         if self.step is None:
@@ -141,7 +141,7 @@ class Catalogue:
         return visit_scatter(self.visits)
 
     def visit_without(self, tag: int) -> Scatter | None:
-        return visit_scatter(self.visits.of_tags(self._ids != tag))
+        return visit_scatter(self.visits.of_tags(self.ids != tag))
 
     @cached_property
     def models(self) -> list[ChipModel]:

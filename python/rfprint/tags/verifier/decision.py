@@ -55,7 +55,7 @@ def _unexplained(difference: Difference, covariance: np.ndarray | None = None) -
     if sigmas[worst := sigmas.argmax()] < _OUTSTANDING_SIGMAS:
         return None
     code = "clock-differs" if worst == CLOCK else "differs"
-    return because(code, trait=TRAITS[worst], by=difference.value[worst])
+    return because(code, trait=TRAITS[worst], by=difference.in_units[worst])
 
 
 class ChipCheck:
@@ -65,34 +65,34 @@ class ChipCheck:
         self, catalogue: Catalogue, own: Sequence[Placement], step: np.ndarray | None = None
     ) -> None:
         """`step` is the divider's, for when the catalogue does not know it."""
-        self._catalogue, self._own = catalogue, catalogue.aligned(own)
+        self.catalogue, self.own = catalogue, catalogue.aligned(own)
         self._step = step if catalogue.step is None else catalogue.step_for(own)
-        self._model, self._typicality, self._visit = None, 1.0, catalogue.visit
+        self.model, self._typicality, self._visit = None, 1.0, catalogue.visit
         if catalogue.models and self._visit:
-            mean, variance = (part[0] for part in self._visit.pool(Visits.of([self._own])))
-            self._model, self._typicality = catalogue.nearest(Placement(mean, variance, 0, 0))
-            self._visit = self._model.population.visit
+            mean, variance = (part[0] for part in self._visit.pool(Visits.of([self.own])))
+            self.model, self._typicality = catalogue.nearest(Placement(mean, variance, 0, 0))
+            self._visit = self.model.population.visit
 
-    def _aligned(self, placement: Placement) -> Placement:
-        placement = placement.comparable_to(self._catalogue.like)
-        return divider.folded(placement, self._own[0].mean[CLOCK], self._step)
+    def aligned(self, placement: Placement) -> Placement:
+        placement = placement.comparable_to(self.catalogue.like)
+        return divider.folded(placement, self.own[0].mean[CLOCK], self._step)
 
     def difference(self, placement: Placement) -> Difference | None:
         if self._visit is None:
             return None
-        return Difference.of(self._visit, self._own, self._aligned(placement))
+        return Difference.of(self._visit, self.own, self.aligned(placement))
 
     def _accusation(self, placement: Placement) -> Verdict | None:
-        own = [one for one in self._own if not (obstacle(one) or placement.changes_since(one))]
+        own = [one for one in self.own if not (obstacle(one) or placement.changes_since(one))]
         if not own or obstacle(placement) or self._visit is None:
             return None
-        difference = Difference.of(self._visit, own, self._aligned(placement))
-        between = self._model.population.between if self._model else None
-        found = accusation(difference, visit_allowance(difference, between), self._catalogue.link)
+        difference = Difference.of(self._visit, own, self.aligned(placement))
+        between = self.model.population.between if self.model else None
+        found = accusation(difference, visit_allowance(difference, between), self.catalogue.link)
         return because("other-chip", trait=found[0], by=found[1]) if found else None
 
     def judge(self, placement: Placement, false_accept: float) -> Verdict:
-        catalogue, model = self._catalogue, self._model
+        catalogue, model = self.catalogue, self.model
         difference = self.difference(placement)
         if model is None or difference is None:
             # Too few tags to pass one may still have enough revisits to refuse one.
@@ -131,14 +131,17 @@ class ChipCheck:
         return scored.about(clone_probability=float(f"{chance:.3g}"))
 
 
+def aligned_to_model(catalogue: Catalogue, placement: Placement) -> Placement:
+    comparable = placement.comparable_to(catalogue.like)
+    return divider.folded(comparable, catalogue.clock_ppm, catalogue.step)
+
+
 def judge_model(catalogue: Catalogue, placement: Placement, false_accept: float) -> Verdict:
     """Is it a chip of the catalogue's type? `false_accept` is over other models that differ as the
     traits' `between_models` say."""
     if catalogue.shortfall:
         return because(catalogue.shortfall, tags=catalogue.visits.tags)
-    aligned = divider.folded(
-        placement.comparable_to(catalogue.like), catalogue.clock_ppm, catalogue.step
-    )
+    aligned = aligned_to_model(catalogue, placement)
     model, fit = catalogue.nearest(aligned)
     difference, spread = model.difference(aligned)
     same, least = spread + difference.covariance(), difference.visit.covariance(difference.steady)

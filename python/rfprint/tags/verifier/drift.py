@@ -12,7 +12,7 @@ from rfprint.tags.placement import Placement
 from rfprint.tags.verifier import divider
 from rfprint.tags.verifier.accusation import accusation, obstacle
 from rfprint.tags.verifier.catalogue import Catalogue
-from rfprint.tags.verifier.population import Scatter
+from rfprint.tags.verifier.population import MOST_FREEDOM, Scatter
 from rfprint.tags.verifier.scoring import Difference
 
 _WATCHED_TAGS = 6, 12  # the fewest that can show a drift, and the most that are remembered
@@ -23,7 +23,7 @@ _TIMING, _MOVED_SIGMAS = among("clock_ppm", "delay_us"), 2.0
 _EDGES = SHAPE | among("asymmetry_ns")
 _UNLIKELY_SIGMAS = 2.0, 3.5
 _UNLIKE_CHIPS = 0.1  # assumed: the share of a shift by which one chip's differs from another's
-_STEADY = Scatter.assumed(LEAST_VISIT, 30)
+_STEADY = Scatter.assumed(LEAST_VISIT, MOST_FREEDOM)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class DriftWatch:
 
     def note(self, tag: int, difference: Difference) -> Drift | None:
         self._latest.pop(tag, None)
-        self._latest[tag] = difference.value, difference.sigmas()
+        self._latest[tag] = difference.in_units, difference.sigmas()
         if len(self._latest) > _WATCHED_TAGS[1]:
             del self._latest[next(iter(self._latest))]
         if len(self._latest) < _WATCHED_TAGS[0]:

@@ -80,6 +80,10 @@ class Knowledge:
         self._catalogues.append((key, Catalogue(population, link, like, bool(product))))
         return self._catalogues[-1][1]
 
+    def peers(self, tag: Tag) -> set[int] | None:
+        """The tags whose TIDs name this one's model. None if it has no TID."""
+        return None
+
     def correction(
         self, seen: Presentation, product: str, shift: Correction | None = None
     ) -> Correction:

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import fdtrc
 
-from rfprint.tags.measurements import TRAITS
+from rfprint.tags.measurements import MOST_VISIT, TRAITS
 from rfprint.tags.placement import Placement
 
 FEWEST_TAGS = 5
 FEWEST_REVISITS = 6
+MOST_FREEDOM = 30  # few degrees of freedom make heavy tails, which real visits will have
 # From four real tags of one model: their clocks' spread, and how much of it one moved in two days.
 REAL_CLOCK_SPREAD_PPM = 1750
 REAL_VISIT_RATIO = 0.3
@@ -92,6 +93,10 @@ class Scatter:
     def pool(self, visits: Visits) -> tuple[np.ndarray, np.ndarray]:
         """Each tag's traits, and their variances."""
         return pooled(visits.mean, self.variance + visits.variance, visits.tag)
+
+
+# For a store without revisits.
+ASSUMED_VISITS = Scatter.assumed(MOST_VISIT, MOST_FREEDOM)
 
 
 def visit_scatter(visits: Visits) -> Scatter | None:

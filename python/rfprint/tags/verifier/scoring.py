@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc, ndtr
 
-from rfprint.tags.measurements import LEAST_VISIT
+from rfprint.tags.measurements import LEAST_VISIT, in_units
 from rfprint.tags.placement import Placement
-from rfprint.tags.verifier.population import FEWEST_REVISITS, Scatter, Visits
-
-_MOST_FREEDOM = 30  # few degrees of freedom make heavy tails, which real visits will have
+from rfprint.tags.verifier.population import FEWEST_REVISITS, MOST_FREEDOM, Scatter, Visits
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Difference:
     steady: np.ndarray  # the variance that it would have, were the placement measured exactly
     error: np.ndarray  # of the placement's measurement
     doubt: np.ndarray  # of its correction
+    base: np.ndarray  # what was taken away
 
     @classmethod
     def of(cls, visit: Scatter, own: Sequence[Placement], placement: Placement) -> "Difference":
@@ -46,11 +45,15 @@ class Difference:
             [placement.mean - mean, variance + visit.variance, placement.variance, placement.doubt],
             0,
         )
-        return cls(value, known, visit, visits, steady, error, doubt)
+        return cls(value, known, visit, visits, steady, error, doubt, mean)
+
+    @property
+    def in_units(self) -> np.ndarray:
+        return in_units(self.base + self.value) - in_units(self.base)
 
     @property
     def freedom(self) -> float:
-        return self.visit.freedom[self.known].min(initial=_MOST_FREEDOM)
+        return self.visit.freedom[self.known].min(initial=MOST_FREEDOM)
 
     def covariance(self, least_visit: np.ndarray | float = 0.0) -> np.ndarray:
         """For the same chip, whose visits are taken to vary by at least `least_visit`."""
