@@ -22,7 +22,7 @@ PLAIN |= {
 JOBS = {"tags", "transient", "locate", "wifi"}
 MAY_IMPORT = {
     "recording": PLAIN,
-    "report": PLAIN,
+    "report": PLAIN | {"tags"},
     "positioner": PLAIN,
     "tags": PLAIN | {"recording"},
     "transient": PLAIN | {"recording"},

@@ -4,7 +4,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -46,7 +46,7 @@ class Printer:
         self._columns = {key: max(width, len(key)) for key, width in columns.items()}
         self._coloured = sys.stdout.isatty()
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Mapping[str, Any]) -> None:
         if self._as_json:
             print(json.dumps(record))
             return
@@ -55,7 +55,7 @@ class Printer:
             self._print(list(self._columns))
         self._print([_cell(record.get(key)) for key in self._columns])
 
-    def add_all(self, records: Iterable[Record]) -> None:
+    def add_all(self, records: Iterable[Mapping[str, Any]]) -> None:
         for record in records:
             self.add(record)
         sys.stdout.flush()

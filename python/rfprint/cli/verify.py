@@ -4,7 +4,7 @@ from typing import Any
 
 from rfprint.cli import options
 from rfprint.cli.enroll import add_placements
-from rfprint.cli.output import Printer, ProgressBar
+from rfprint.cli.output import Printer, ProgressBar, printable, say
 from rfprint.tags.recorded import verify_recording
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
@@ -24,11 +24,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     claim.add_argument("--name", help="check against this enrolled tag alone")
     claim.add_argument("--product", help="check only that the chip is of this product line's type")
     add_model_only(claim)
+    parser.add_argument(
+        "--report", metavar="FILE", help="also write an HTML page with the evidence on each tag"
+    )
     options.add_json(parser)
     options.add_sample_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.report is not None:
+        from rfprint.report.verdicts import check_report_path, write_report
+
+        check_report_path(arguments.report)
     names = options.recordings(arguments)
     recordings = list(map(options.opener(arguments), names))
     with (
@@ -50,4 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
     width = max(9, *map(len, names))
     table = Printer(arguments.json, recording=width, epc=24, verdict=12, score=8, reason=0)
     table.add_all(verdict.record() for verdict in verdicts)
+    if arguments.report is not None:
+        rate = f"{arguments.false_accept:g}"
+        note = f"Judged against {arguments.store}, at a false-accept rate of {rate}."
+        write_report(arguments.report, (verdict.record() for verdict in verdicts), notes=[note])
+        say(f"Wrote {printable(arguments.report)}")
     return 0 if all(verdict.passed for verdict in verdicts) else 1
