@@ -2,6 +2,7 @@
 """Every .grc file is compiled as it is. tests/test_drivers.py runs those that transmit."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -112,17 +113,35 @@ DRIVE_THE_WINDOW = """
 import os, sys
 from PyQt5 import Qt
 from live_demo import live_demo
+import json, rfprint.blocks.dashboard
+rfprint.blocks.dashboard.CLONE_AFTER_MS = 300
 application, seen = Qt.QApplication([]), []
 top = live_demo()
 def look():
     board = top.dashboard
-    drawn = board._banner.text() == board.record.get("verdict", "").upper()
-    if drawn and board._steps.xData is not None and board.record not in seen:
+    drawn = board.banner.text() == board.record.get("verdict", "").upper()
+    if drawn and board.search.steps.xData is not None and board.record not in seen:
         seen.append(board.record)
-        print(board._banner.text(), len(board._wave.yData), len(board._steps.xData), flush=True)
-        board.buttons["clone"].click() if len(seen) == 1 else application.quit()
+        corners = [part.mapTo(top, part.rect().bottomRight()) for part in board.buttons.values()]
+        shown = {
+            "banner": board.banner.text(),
+            "epc": board.record["epc"],
+            "checks": [one.text() for one in board.checks.labels.values()],
+            "traits": len(board.fingerprint.marks.xData),
+            "samples": len(board.reply.wave.yData),
+            "history": board.history.topLevelItemCount(),
+            "fits": all(map(top.rect().contains, corners)),
+        }
+        print(json.dumps(shown), flush=True)
+        if len(seen) == 2:  # that clone came unasked
+            board.buttons["clone"].click()
+        if len(seen) == 3:
+            board.buttons["genuine"].click()
+        if len(seen) == 4:
+            application.quit()
 timer = Qt.QTimer(timeout=look)
 timer.start(50)
+top.screen = lambda: type("Projector", (), {"availableSize": lambda _: Qt.QSize(1024, 768)})()
 top.start()
 top.show()
 application.exec_()
@@ -131,15 +150,21 @@ top.wait()
 """
 
 
-def test_the_live_demo_shows_a_verdict_for_each_button(tmp_path):
+def test_the_live_demo_passes_an_epc_and_then_refuses_its_clones(tmp_path):
     compile_flowgraph(APPS / "live_demo.grc", tmp_path)
     done = subprocess.run(
         [sys.executable, "-c", DRIVE_THE_WINDOW],
         cwd=tmp_path,
+        env=os.environ | {"XDG_CONFIG_HOME": str(tmp_path)},
         capture_output=True,
         text=True,
         timeout=120,
     )
-    shown = [line.split() for line in done.stdout.splitlines()]
-    assert [line[0] for line in shown] == ["GENUINE", "COUNTERFEIT"], done.stderr
-    assert all(int(samples) > 1000 and int(positions) >= 1 for _, samples, positions in shown)
+    shown = [json.loads(line) for line in done.stdout.splitlines()]
+    banners = [one["banner"] for one in shown]
+    assert banners[:3] == ["GENUINE", "COUNTERFEIT", "COUNTERFEIT"], done.stderr
+    assert [one["epc"] == shown[0]["epc"] for one in shown] == [True, True, True, False]
+    assert shown[1]["checks"][:2] == ["Serial number: pass", "Silicon: fail"]
+    assert shown[2]["checks"][0] == "Serial number: fail"
+    assert [one["history"] for one in shown] == [1, 2, 3, 4]
+    assert all(one["fits"] and one["traits"] == 9 and one["samples"] > 500 for one in shown)

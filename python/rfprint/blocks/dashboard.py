@@ -1,28 +1,31 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 import json
+from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pmt
 import pyqtgraph as pg
 from PyQt5 import QtCore, QtWidgets
 
+from rfprint.blocks import panels
 from rfprint.blocks.messages import MessageBlock, unpack
 
-INK, PAPER, IDLE, ACTIVE = "#1f2933", "#ffffff", "#2563eb", "#ea580c"
-VERDICT_COLOURS = {
-    "genuine": "#15803d",
-    "same-model": "#0f766e",
-    "counterfeit": "#b91c1c",
-    "inconclusive": "#b45309",
-    "unknown": "#475569",
+LEAST_SIZE, OPENING_SIZE = (960, 620), (1280, 800)  # the first fits a 1024 by 768 projector
+DRAWN_EVERY_MS = 100
+CLONE_AFTER_MS = 4000  # long enough to read the first verdict
+_CLONES = {
+    "ordinary": "a clone on an ordinary chip",
+    "rewritable": "a clone with the TID copied too",
+    "replay": "a replay of the genuine tag",
 }
-SHOWN_CHIPS = 72
 
 
 class dashboard(MessageBlock):
-    """Shows the last reply, the search and the verdict in `widget`. Its buttons send `genuine` or
-    `clone` on `present`. Handlers only keep the latest; the GUI thread draws it."""
+    """Shows the verdict with its checks, the fingerprint, the last reply, the search and a history
+    in `widget`. Its buttons send `genuine` or `clone` on `present`. On a simulated bench it asks
+    for one clone by itself, if nobody has pressed a button by then. Handlers only keep the latest;
+    the GUI thread draws it."""
 
     def __init__(self, controls: bool = True, travel_m: tuple[float, float] = (0.1, 0.4)) -> None:
         super().__init__(
@@ -40,11 +43,15 @@ class dashboard(MessageBlock):
         self._threshold_db: float | None = None
         self._judged: int | None = None
         self._truth = self._timing = ""
-        self.record: dict[str, Any] = {}
+        self.record: Mapping[str, Any] = {}
+        self._drawn: Mapping[str, Any] | None = None
+        self._unlisted: deque[Mapping[str, Any]] = deque(maxlen=panels.REMEMBERED_VERDICTS)
+        self._owes_clone = controls
         self.widget = self._build(controls, travel_m)
         self._timer = QtCore.QTimer(self.widget)
         self._timer.timeout.connect(self.draw)
-        self._timer.start(100)
+        self._timer.start(DRAWN_EVERY_MS)
+        QtCore.QTimer.singleShot(0, self._make_room)
 
     def _keep_read(self, message: Any) -> None:
         if str(pmt.dict_ref(pmt.car(message), pmt.intern("type"), pmt.PMT_NIL)) == "epc":
@@ -62,10 +69,9 @@ class dashboard(MessageBlock):
 
     def _keep_verdict(self, message: Any) -> None:
         fields = unpack(message, "json")
-        self.record, self._judged = (
-            dict(json.loads(fields["json"].tobytes())),
-            fields.get("inspection"),
-        )
+        self.record = dict(json.loads(fields["json"].tobytes()))
+        self._judged = fields.get("inspection")
+        self._unlisted.append(self.record)
 
     def _keep_reader(self, message: Any) -> None:
         status = unpack(message)
@@ -75,67 +81,61 @@ class dashboard(MessageBlock):
         )
 
     def _keep_truth(self, message: Any) -> None:
-        self._truth = f"Simulated bench · the tag presented is {unpack(message)['truth']} · "
+        placed = unpack(message)
+        truth = _CLONES.get(placed.get("clone", ""), placed["truth"])
+        self._truth = f"Simulated bench · the tag presented is {truth} · "
 
     def _build(self, controls: bool, travel_m: tuple[float, float]) -> QtWidgets.QWidget:
-        pg.setConfigOptions(background=PAPER, foreground=INK, antialias=True)
+        pg.setConfigOptions(background=panels.PAPER, foreground=panels.INK, antialias=True)
         widget = QtWidgets.QWidget()
-        widget.setMinimumSize(1000, 640)
+        widget.setMinimumSize(*LEAST_SIZE)
         widget.setAttribute(QtCore.Qt.WA_StyledBackground)
-        widget.setStyleSheet(f"background: {PAPER}; color: {INK}")
-        grid = QtWidgets.QGridLayout(widget)
-        self._banner, self._reason, self._footer = (QtWidgets.QLabel() for _ in range(3))
-        for row, label in ((0, self._banner), (1, self._reason), (5, self._footer)):
-            label.setTextFormat(QtCore.Qt.PlainText)
-            label.setAlignment(QtCore.Qt.AlignCenter)
-            label.setWordWrap(True)
-            grid.addWidget(label, row, 0, 1, 2)
-        self._reason.setStyleSheet("font-size: 12pt")
-
-        def plot(title: str, across: str, up: str, *cell: int) -> pg.PlotWidget:
-            view = pg.PlotWidget(title=title, labels={"bottom": across, "left": up})
-            view.setMenuEnabled(False)
-            view.hideButtons()
-            # Its own wish for space would push the buttons out of the window.
-            view.setSizePolicy(QtWidgets.QSizePolicy.Ignored, QtWidgets.QSizePolicy.Ignored)
-            grid.setRowStretch(cell[0], 1)
-            grid.addWidget(view, *cell)
-            return view
-
-        self._wave = plot(
-            "The start of the tag's reply", "time (µs)", "% of the carrier", 2, 0, 1, 2
-        ).plot(pen=IDLE)
-        plane = plot("Its two states", "I (% of the carrier)", "Q", 3, 0)
-        plane.setAspectLocked()
-        self._clusters = [
-            plane.plot(pen=None, symbol="o", symbolSize=3, symbolPen=None, symbolBrush=c)
-            for c in (IDLE, ACTIVE)
-        ]
-        self._search = plot("The positioner's search", "distance (cm)", "SNR (dB)", 3, 1)
-        self._search.setRange(xRange=[100 * end for end in travel_m], yRange=(10, 36))
-        self._steps = self._search.plot(
-            pen=pg.mkPen(IDLE, width=2), symbol="o", symbolBrush=PAPER, symbolPen=IDLE
-        )
-        self._here = self._search.plot(
-            pen=None, symbol="o", symbolSize=14, symbolBrush=ACTIVE, symbolPen=None
-        )
-        self._bar = pg.InfiniteLine(
-            0,
-            0,
-            pg.mkPen(INK, style=QtCore.Qt.DashLine),
-            label="threshold",
-            labelOpts={"position": 0.9, "color": INK},
-        )
-        self._search.addItem(self._bar)
+        widget.setStyleSheet(f"background: {panels.PAPER}; color: {panels.INK}")
+        self.banner, self._reason, self._footer = panels.label(), panels.label(12), panels.label()
+        self.checks, self.history = panels.CheckRow(), panels.HistoryPanel()
+        self.fingerprint, self.staircase = panels.FingerprintPanel(), panels.StaircasePanel()
+        self.reply, self._states = panels.ReplyPanel(), panels.StatesPanel()
+        self.search = panels.SearchPanel(travel_m)
+        self.history.itemClicked.connect(self._recall)
         self.buttons = {}
-        for column, (kind, text) in enumerate(
-            (("genuine", "Present a genuine tag"), ("clone", "Present a clone")) if controls else ()
-        ):
+        wishes = {"genuine": "Present the next genuine tag", "clone": "Present a clone of it"}
+        for kind, text in wishes.items() if controls else ():
             self.buttons[kind] = button = QtWidgets.QPushButton(text)
             button.setStyleSheet("font-size: 14pt; padding: 8px; background: #e2e8f0")
-            button.clicked.connect(lambda _, kind=kind: self.send("present", pmt.intern(kind)))
-            grid.addWidget(button, 4, column)
+            button.clicked.connect(lambda _, kind=kind: self._present(kind))
+
+        rows = QtWidgets.QVBoxLayout(widget)
+        for height, parts in (
+            (0, {self.banner: 1}),
+            (0, {self.checks: 1}),
+            (0, {self._reason: 1}),
+            (5, {self.fingerprint: 1, self.staircase: 1}),
+            (4, {self.reply: 6, self._states: 4, self.search: 5, self.history: 7}),
+            (0, dict.fromkeys(self.buttons.values(), 1)),
+            (0, {self._footer: 1}),
+        ):
+            rows.addLayout(row := QtWidgets.QHBoxLayout(), height)
+            for part, width in parts.items():
+                row.addWidget(part, width)
         return widget
+
+    def _make_room(self) -> None:
+        """Companion's programs put their widgets in a scroll area, which asks for no room."""
+        window = self.widget.window()
+        wanted = window.size().expandedTo(QtCore.QSize(*OPENING_SIZE))
+        window.resize(wanted.boundedTo(window.screen().availableSize()))
+
+    def _present(self, kind: str) -> None:
+        self._owes_clone = False
+        self.send("present", pmt.intern(kind))
+
+    def _present_owed_clone(self) -> None:
+        if self._owes_clone:
+            self._present("clone")
+
+    def _recall(self, row: Any) -> None:
+        with self.lock:
+            self.record = row.record
 
     def draw(self) -> None:
         try:
@@ -146,40 +146,28 @@ class dashboard(MessageBlock):
     def _draw(self) -> None:
         with self.lock:
             message, self._read, path, record = self._read, None, list(self._path), self.record
-        verdict = record.get(
-            "verdict", "waiting for a tag" if self._threshold_db is None else "inspecting…"
-        )
-        self._banner.setText(verdict.upper())
-        self._banner.setStyleSheet(
-            "font-size: 40pt; font-weight: bold; color: white; background: "
-            f"{VERDICT_COLOURS.get(verdict, '#94a3b8')}"
-        )
-        self._reason.setText(
-            f"{record.get('epc') or 'No EPC'}: {record.get('reason') or record.get('status')}"
-            if record
-            else " "
-        )
+            unlisted = [self._unlisted.popleft() for _ in range(len(self._unlisted))]
+        waiting = "waiting for a tag" if self._threshold_db is None else "inspecting…"
+        verdict = record.get("verdict", waiting)
+        if verdict.upper() != self.banner.text():
+            panels.fill(self.banner, verdict.upper(), verdict, 34)
+        if record is not self._drawn:
+            self._drawn = record
+            self._draw_record(record)
+        for one in unlisted:
+            self.history.add(one)
+        if unlisted and self._truth and self._owes_clone:
+            QtCore.QTimer.singleShot(CLONE_AFTER_MS, self._present_owed_clone)
         self._footer.setText(self._truth + self._timing)
-        points = np.array(path).reshape(-1, 2)
-        self._steps.setData(*points.T)
-        self._here.setData(*points[-1:].T)
-        self._bar.setValue(self._threshold_db or 0)
+        self.search.display(path, self._threshold_db)
         if message is not None:
-            self._draw_reply(unpack(message))
+            read: Any = unpack(message)
+            self.reply.display(read)
+            self._states.display(read)
 
-    def _draw_reply(self, read: dict[str, Any]) -> None:
-        starts = read["chip_starts"]
-        first, last = int(starts[0]), int(starts[min(SHOWN_CHIPS, len(starts) - 1)])
-        shown = np.arange(max(0, first - (last - first) // 12), last)
-        self._wave.setData(
-            (shown - first) * 1e6 / read["sample_rate"],
-            100 * np.sign(read["amplitude"]) * read["baseband"][shown],
-        )
-        inside = np.arange(first + 1, last)
-        iq = read["iq"][inside] * np.exp(
-            -2j * np.pi * read["carrier_offset_hz"] / read["sample_rate"] * inside
-        )
-        iq = 100 * (iq - iq.mean()) / read["carrier_level"]
-        states = read["chips"][np.searchsorted(starts, inside + 0.5) - 1]
-        for state, cluster in enumerate(self._clusters):
-            cluster.setData(iq[states == state].real, iq[states == state].imag)
+    def _draw_record(self, record: Mapping[str, Any]) -> None:
+        why = record.get("reason") or record.get("status")
+        self._reason.setText(f"{record.get('epc') or 'No EPC'}: {why}" if record else " ")
+        self.checks.display(record.get("checks", {}))
+        self.fingerprint.display(record.get("traits", {}))
+        self.staircase.display(record.get("staircase", {}))

@@ -87,19 +87,25 @@ class BenchRadio(Radio):
 
 
 class bench_operator(MessageBlock):
-    """On the symbol `genuine` or `clone`, puts such a tag in the holder and says so on `placed`.
-    It presents a genuine one when the flowgraph starts."""
+    """On the symbol `genuine`, puts the next enrolled tag in the holder. On `clone`, puts a clone
+    of the last one in the same place, of each kind in turn. It says so on `placed`, and presents a
+    genuine one when the flowgraph starts."""
 
     def __init__(self, bench: simulated_bench) -> None:
         super().__init__({"present": self._present}, ["placed"])
         self._bench, self._numbers = bench, itertools.cycle(range(DEMO_TAGS))
-        self._kinds = itertools.cycle(CLONES)
+        # The first has the TID too, so that it takes the physics to refuse it.
+        self._kinds = itertools.cycle(sorted(CLONES, key=lambda kind: kind != "rewritable"))
+        self._genuine = bench.stock(0)
         self.post(pmt.intern("present"), pmt.intern("genuine"))
 
     def _present(self, message: Any) -> None:
-        truth = {"genuine": "genuine", "clone": "counterfeit"}[str(message)]
-        chip = self._bench.stock(next(self._numbers))
-        self._bench.present(
-            chip if truth == "genuine" else self._bench.factory.clone(chip, next(self._kinds))
-        )
-        self.send("placed", pack({"truth": truth}))
+        placed = {"truth": {"genuine": "genuine", "clone": "counterfeit"}[str(message)]}
+        if placed["truth"] == "genuine":
+            self._genuine = self._bench.stock(next(self._numbers))
+            self._bench.present(self._genuine)
+        else:
+            placed["clone"] = kind = next(self._kinds)
+            clone = self._bench.factory.clone(self._genuine, kind)
+            self._bench.present(clone, setting=self._bench.setting)
+        self.send("placed", pack(placed))
