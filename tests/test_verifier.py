@@ -2,17 +2,17 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from conftest import ROOT
 from helpers import reads, well_placed
 from rfprint import InputError
 from rfprint.sim.bench import Bench
+from rfprint.sim.chips import Variation
 from rfprint.sim.visits import enrol_chips, observe, place_anywhere
 from rfprint.study.simulated import challenge
 from rfprint.study.verification import judge
 from rfprint.tags.enrolment import enrol
-from rfprint.tags.evidence import Evidence
+from rfprint.tags.evidence import Evidence, with_traits
 from rfprint.tags.features import paper_features
 from rfprint.tags.measurements import TRAITS
 from rfprint.tags.placement import Link, Placement, Presentation
@@ -235,32 +235,36 @@ def test_control_one_tag_under_two_names_is_told_apart_by_chance(tmp_path, bench
     assert 0.35 <= np.mean(ours) <= 0.65
 
 
-@pytest.mark.parametrize("has_own_place, lowest, highest", [(False, 0.35, 0.65), (True, 0.8, 1)])
-def test_control_the_carrier_alone_tells_tags_apart_only_by_their_places(
-    bench, has_own_place, lowest, highest
+@pytest.mark.parametrize("leaks, fewest, most", [(False, 0, 1), (True, 8, 12)])
+def test_control_a_tags_own_place_does_not_pass_its_twin(
+    tmp_path, monkeypatch, leaks, fewest, most
 ):
-    """A design in which each tag keeps its own place leaks the label; ours must not."""
-    rows, labels, placements = [], [], []
-    settings = [well_placed(bench, bench.stock(number)) for number in range(2)]
-    for placement in range(120):
-        if has_own_place:
-            bench.present(bench.stock(placement % 2), setting=settings[placement % 2])
-            bench.move_to(0.175)
-        else:
-            place_anywhere(bench, bench.stock(placement % 2))
-        for read in reads(bench.record(0.02)):
-            carrier = read["iq"][:320]  # before the reply
-            rows.append([carrier.real.mean(), carrier.imag.mean(), np.abs(carrier).std()])
-            labels.append(placement % 2)
-            placements.append(placement)
-    answers = cross_val_predict(
-        RandomForestClassifier(20, random_state=0),
-        rows,
-        labels,
-        groups=placements,
-        cv=GroupKFold(5),
-    )
-    assert lowest <= np.mean(answers == labels) <= highest
+    """The chips are all alike and each keeps its place, so whatever passes a twin there has
+    learned the place. A trait that is made to follow the path shows that this would be caught."""
+
+    def leaking(read):
+        read = with_traits(read)
+        return read | {
+            "asymmetry_ns": read["asymmetry_ns"] + 1000 * np.cos(read["phase_rad"]),
+            "delay_us": read["delay_us"] + 20 * np.sin(read["phase_rad"]),
+            "drift_ppm": read["drift_ppm"] + 2000 * read["rssi_db"],
+        }
+
+    if leaks:
+        monkeypatch.setattr("rfprint.tags.evidence.with_traits", leaking)
+    bench, places = Bench(0, population=Variation(traits=frozenset())), []
+    with Store(tmp_path / "s.db", create=True) as store:
+        for chip in map(bench.stock, range(12)):
+            places.append((chip, well_placed(bench, chip), bench.distance_m))
+            for gain_db in (-1, 0, 1):  # or the three would count as one placement
+                bench.set_gain(gain_db)
+                enrol(store, [("bench", observe(bench))])
+        verifier, passed = Verifier(store), 0
+        for chip, setting, distance_m in places:
+            bench.present(bench.factory.clone(chip), setting=setting)
+            bench.move_to(distance_m)
+            passed += verifier.judge(observe(bench))[0].genuine
+    assert fewest <= passed <= most
 
 
 def test_the_manual_lists_every_reason_code():
