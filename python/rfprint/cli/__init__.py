@@ -36,7 +36,7 @@ COMMANDS = {
     "transient": "identify transmitters by their turn-on transient",
     "locate": "locate tags by their signal strength at several receivers",
     "wifi": "recognise Wi-Fi devices by their CSI and clock skew",
-    "grc": "open GNU Radio Companion with these blocks",
+    "grc": "open GNU Radio Companion with these blocks, or compile a flowgraph",
 }
 
 
