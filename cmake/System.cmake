@@ -10,12 +10,20 @@ file(CONFIGURE OUTPUT rfprint @ONLY CONTENT
     "#!@Python_EXECUTABLE@\nfrom rfprint.cli import main\n\nraise SystemExit(main())\n")
 install(PROGRAMS ${PROJECT_BINARY_DIR}/rfprint TYPE BIN)
 
+install(FILES MANIFEST.md LICENSE TYPE DOC)
 install(DIRECTORY include/rfprint TYPE INCLUDE)
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gnuradio-rfprint)
-install(TARGETS rfprint-core rfprint-blocks EXPORT targets)
+add_library(gnuradio-rfprint SHARED $<TARGET_OBJECTS:rfprint-core> $<TARGET_OBJECTS:rfprint-blocks>)
+# Before 1.0 a minor release may change the ABI.
+set_target_properties(gnuradio-rfprint PROPERTIES VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_include_directories(gnuradio-rfprint INTERFACE $<INSTALL_INTERFACE:include>)
+target_compile_features(gnuradio-rfprint INTERFACE cxx_std_20)
+target_link_libraries(gnuradio-rfprint PUBLIC gnuradio::gnuradio-runtime PRIVATE Volk::volk)
+install(TARGETS gnuradio-rfprint rfprint-core rfprint-blocks EXPORT targets)
 install(EXPORT targets NAMESPACE gnuradio:: FILE gnuradio-rfprintTargets.cmake DESTINATION ${config_dir})
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(gnuradio-rfprintConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(gnuradio-rfprintConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/gnuradio-rfprintConfig.cmake
     ${PROJECT_BINARY_DIR}/gnuradio-rfprintConfigVersion.cmake DESTINATION ${config_dir})
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-# Gives gnuradio::rfprint-core, which needs only VOLK to run, and gnuradio::rfprint-blocks.
+# Gives the shared library gnuradio::gnuradio-rfprint; and its two halves as static ones,
+# gnuradio::rfprint-core, which needs only VOLK to run, and gnuradio::rfprint-blocks.
 include(CMakeFindDependencyMacro)
 find_dependency(Volk)
 find_dependency(Gnuradio 3.10)
