@@ -10,7 +10,7 @@ import zmq
 from rfprint.positioner.protocol import MOVE_TIMEOUT_S, VERSION, PositionerError, distance
 from rfprint.sockets import open_socket
 
-TOLERANCE_M = 0.01
+TOLERANCE_M = 0.01  # under half of the search's step
 
 
 class Client:

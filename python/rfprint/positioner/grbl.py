@@ -12,9 +12,9 @@ from rfprint.positioner.protocol import PositionerError
 
 POLL_S = 0.2  # GRBL asks for no more than five status requests a second
 REPLY_S = 2.0
-HOMING_S = 120.0
-TOLERANCE_MM = 0.2
-STOCK_FEED_MM_MIN, STOCK_ACCELERATION_MM_S2 = 500.0, 10.0
+HOMING_S = 120.0  # a metre at GRBL's stock seek rate
+TOLERANCE_MM = 0.2  # one full step of a belt drive
+STOCK_FEED_MM_MIN, STOCK_ACCELERATION_MM_S2 = 500.0, 10.0  # GRBL's own defaults
 JOG_CANCEL, SOFT_RESET = b"\x85", b"\x18"
 _ERRORS = {
     "5": "homing is not enabled",
@@ -105,7 +105,8 @@ class GrblStage:
         found = (re.match(r"\$(\d+)=(\d+\.?\d*)", line) for line in self._command("$$"))
         settings = {int(match[1]): float(match[2]) for match in found if match}
         axis = "XYZ".index(self._axis)
-        self._unit_mm = 25.4 if settings.get(13) else 1.0
+        self._unit_mm = 25.4 if settings.get(13) else 1.0  # $13: it reports in inches
+        # $110 on are each axis's highest rate, and $120 on its acceleration.
         self._feed = min(feed_mm_min, settings.get(110 + axis) or STOCK_FEED_MM_MIN)
         self._acceleration = settings.get(120 + axis) or STOCK_ACCELERATION_MM_S2
 

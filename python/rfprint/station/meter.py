@@ -16,7 +16,8 @@ from rfprint.station.flowgraph import RadioFlowgraph, Record
 from rfprint.station.radios import Radio
 from rfprint.tags.inspection import LONGEST_STAY_S, QUESTION_GAP_S, SILENCE_S, Freshness
 
-SETTLE_S, UNHEARD_S = 0.03, 0.6
+SETTLE_S = 0.03  # for samples from before a change of setting, which are still on their way
+UNHEARD_S = 0.6  # longer than a dwell; by then our own commands should have been heard
 SETTLING_TRIES = 8
 
 

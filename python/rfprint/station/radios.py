@@ -8,7 +8,7 @@ from typing import Any
 from rfprint.errors import InputError
 from rfprint.station.presets import PRESETS, preset_named_by
 
-START_DELAY_S = 0.2
+START_DELAY_S = 0.2  # for the flowgraph to start before both streams do
 # For a radio with no preset: how far below its highest transmit gain to start, and the receive
 # gains, as shares of their range.
 TX_BACKOFF_DB, RX_SHARE, RX_SHARES = 5.0, 1 / 3, (0.0, 1 / 6, 1 / 3, 1 / 2, 2 / 3)

@@ -18,7 +18,7 @@ from rfprint.tags.inspection import SILENCE_S
 
 MEASURES = ("time_s", "rssi_db", "phase_rad", "snr_db", "center_frequency")
 MOST_WAITING = 100_000  # reads that nobody has taken; the oldest then go
-POLL_S = 0.05
+POLL_S = 0.05  # how soon a radio that has stopped is noticed
 
 
 class _Inbox(MessageBlock):

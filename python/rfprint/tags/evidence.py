@@ -27,8 +27,9 @@ from rfprint.tags.portrait import ReplyStart, kept_reply
 from rfprint.verdict import FAIL
 
 READ_TRAITS: tuple[str, ...] = _core.TRAITS
-MOST_EPCS = 10_000
+MOST_EPCS = 10_000  # a minute of a busy inventory
 MOST_RN16S = 8192  # an eighth of all there are; with more, any recording would seem to share them
+# By then a mean's error is far below a visit's; and a window is 60 kB, where a row is 200 bytes.
 _MOST_ROWS, _MOST_WINDOWS = 2048, 128
 _MOST_TIDS = 4  # two already show two tags
 _CROWDED_SHARE = 0.3  # of a tag's slots; noise alone spoils fewer

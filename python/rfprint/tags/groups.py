@@ -13,13 +13,17 @@ from rfprint.tags.placement import FEWEST_READS, Link
 _FEWEST_IN_GROUP = 3  # fewer may each have met a spike
 _FEWEST_TURNS = 4  # a path that changes less often is a tag being moved
 _DIVIDED = among("clock_ppm", "delay_us")
+# Splitting many normal values at the best place parts them by 2.7, and uniform ones by 3.5.
+_BAR_OF_MANY = 2 * 3.5
+# With few reads the scatter inside the groups can be small by chance. These two are no theory: they
+# keep the bar over what 99 of 100 sets of normal reads reach, which is 35 for 5 reads, 20 for 6,
+# 12 for 8 and 7 for 12. tests/test_groups.py measures that.
+_BAR_OF_FEW, _BAR_FALLS_AS = 150, 1.5
 
 
 def _bar(reads: int) -> float:
-    """The separation that one tag's reads never show. Splitting normal values at the best place
-    gives 2.7 and uniform ones 3.5, so 7 is twice that. The rest is for few reads, whose scatter
-    within the groups can be small by chance; it keeps false alarms under 1 % down to 5 reads."""
-    return 7 + 150 / (reads - 2) ** 1.5
+    """The separation that one tag's reads hardly ever show."""
+    return _BAR_OF_MANY + _BAR_OF_FEW / (reads - 2) ** _BAR_FALLS_AS
 
 
 def _best_split(values: np.ndarray) -> np.ndarray:

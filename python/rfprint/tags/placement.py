@@ -11,7 +11,7 @@ from rfprint.tags.measurements import KNEES, TRAITS, WANDER
 from rfprint.tags.measurements.station import Change, StationState, changes
 from rfprint.tags.portrait import ReplyStart
 
-FEWEST_READS = 4
+FEWEST_READS = 4  # the fewest for which Student's variance is finite
 LOWEST_SNR_DB = 9.0  # below it, replies that happen to decode are not a fair sample
 _SHORT_REPLY_BITS = 32  # too brief for a clock to show how it wanders
 
@@ -65,7 +65,7 @@ class Placement:
     variance: np.ndarray  # of the mean; infinite for a trait that was not measured
     reads: int
     snr_db: float
-    reply_bits: int = 128
+    reply_bits: int = 128  # a 96-bit EPC with its PC and CRC
     station: StationState = field(default_factory=StationState)
     # If its divider took turns between two values, how the traits move from the slower to the other
     step: np.ndarray | None = None
@@ -88,7 +88,9 @@ class Placement:
         count = len(traits)
         # A spike can throw one read far off, so those past four standard deviations are pulled in.
         centre = np.median(traits, axis=0)
+        # 6 median deviations are 4 standard ones
         reach = 6 * np.median(np.abs(traits - centre), axis=0)
+        # With fewer than eight, the median deviation is itself too unsure.
         kept = np.clip(traits, centre - reach, centre + reach) if count > 7 else traits
         # Student's factor allows for the scatter itself being estimated.
         variance = kept.var(axis=0) / (count - 3) if count > 3 else np.full(len(TRAITS), np.inf)

@@ -12,13 +12,13 @@ from rfprint.packing import packable
 
 DEFAULT_THRESHOLD_DB = 20.0  # above it, visits differ more than noise makes them
 REFERENCE_AMPLITUDE = 0.5
-STEP_M = 0.025
+STEP_M = 0.025  # a few steps to each fade
 UNREAD_DB = 3.0  # stands for a position where nothing decodes
 PLAN_VERSION = 1
 # A map from further off in power than tags can be read over was made on another radio's scale, or
 # without its gain. It is then taken as it is.
 SAME_SCALE_DB = 20.0
-_READING_VARIANCE = 0.3
+_READING_VARIANCE = 0.3  # dB squared: a few reads give the SNR to about half a decibel
 _HOPELESS = -3.0  # standard deviations below the threshold
 
 Readings = Mapping[int, float]  # SNR by index of distance, in the order taken
@@ -43,6 +43,7 @@ def grid(travel_m: tuple[float, float]) -> np.ndarray:
 def _assumed_covariance(distances_m: np.ndarray) -> np.ndarray:
     """A tag is strong or weak everywhere, and fades over about an eighth of a wavelength."""
     apart = distances_m[:, None] - distances_m
+    # Assumed: 4 dB between tags, and fades of 3.5 dB over 4 cm.
     return 4**2 + 3.5**2 * np.exp(-0.5 * (apart / 0.04) ** 2)
 
 
@@ -59,6 +60,7 @@ class SnrMap:
     def assumed(cls, travel_m: tuple[float, float], threshold_db: float) -> "SnrMap":
         """Before anything is learned, nearer is taken to be somewhat better."""
         distances = grid(travel_m)
+        # Assumed: antennas 20 cm to the side of the rail.
         loss = 10 * np.log10(distances**2 + 0.04)
         return cls(distances, threshold_db - loss + loss.mean(), _assumed_covariance(distances))
 

@@ -21,7 +21,7 @@ T1_LINKS = ("miller", "rtcal")
 EDGES = ("short_tari", "long_trcal", "high_ratio", "low_ratio")
 BANK_ENDS = 10
 _ENOUGH = 0.85  # of a sweep; with fewer, its mean is too unsure
-_MOST_ANSWERS = 4096
+_MOST_ANSWERS = 4096  # some thirty rounds
 _ASTRAY = 0.12  # of the BLF asked for; three times what Gen2 allows there
 _GARBLED = ("collision", "interrupted by the reader")
 _FLAT = 0.3  # of the slope at which a chip with no steps would follow TRcal
@@ -44,6 +44,8 @@ def _purpose(read: Read) -> str:
     is_long_ratio = read["command_bits"][4]
     trcal_us = 1e6 * (64 / 3 if is_long_ratio else 8) / read["link_blf_hz"]
     rtcals = trcal_us / (1e6 * read["rtcal_s"])
+    # Each limit lies between one of the probe's single links and its sweeps, where TRcal is 2.8
+    # RTcal and at most 210 us.
     kinds = {
         "miller": read["miller"] > 1,
         "short_tari": read["rtcal_s"] < 24e-6,
@@ -139,6 +141,7 @@ class Probing:
         stretch, excess = columns("slow")
         sound = (stretch == _tamed(stretch)) & (excess == _tamed(excess))
         stretch, excess = stretch[sound], excess[sound]
+        # The 1e-3 gives 0 for a chip that has no steps, and so no stretch.
         follows = float(np.cov(stretch, excess)[0, 1] / (stretch.var(ddof=1) + 1e-3))
         base = float(np.median(excess - follows * stretch))
         found = {"t1_follows_blf": follows, "t1_us": base}

@@ -21,7 +21,7 @@ _RESPONSE_CHANGE, _COLOUR_CHANGE, _OFFSET_CHANGE_HZ = 0.03, 0.15, 3e3
 # Noise of under half a step no longer smooths a converter's steps away; 0.4 of samples then repeat.
 _COARSE, _COARSENESS_CHANGE = 0.4, 0.25
 _SLIP_SAMPLES = 0.2  # the scatter when one command in 25 loses a sample
-_CLIPPED = 0.1
+_CLIPPED = 0.1  # of the reads; fewer may each have met a spike
 
 
 @packable

@@ -26,7 +26,7 @@ from rfprint.tags.verifier.silicon import UNSOUND, joined, judge_design
 from rfprint.tags.verifier.wording import because, words
 from rfprint.verdict import COUNTERFEIT, FAIL, GENUINE, INCONCLUSIVE, NOT_MADE, PASS, Verdict
 
-MOST_TAGS_PER_EPC = 500
+MOST_TAGS_PER_EPC = 500  # each is tried in turn, at a millisecond or so
 _RECENT_TAGS = 50  # enough to find one that was enrolled as the station now is
 _CHIP_CHECK = {"same-chip": PASS, "other-chip": FAIL, "other-model": FAIL, "clone-beside": FAIL}
 _UNMATCHED = {"clock-differs", "differs", "near", "other-chip"}  # which a drift would explain

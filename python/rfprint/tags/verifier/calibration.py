@@ -59,6 +59,7 @@ def _filter_map(
 
 def _strays(residuals: np.ndarray, variance: np.ndarray) -> np.ndarray:
     off = np.abs(residuals - np.median(residuals, axis=0))
+    # 1.48 turns a median deviation into a standard one.
     scale = np.maximum(np.sqrt(variance), 1.48 * np.median(off, axis=0))
     return (off > _STRAY_SIGMAS * scale).any(axis=1)
 

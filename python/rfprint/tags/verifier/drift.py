@@ -21,7 +21,6 @@ _AGREEING = 0.75, 2.5  # this share of the tags must lie within this many sigmas
 # The reference has visits of its own, so a smaller shift in its timing is left alone.
 _TIMING, _MOVED_SIGMAS = among("clock_ppm", "delay_us"), 2.0
 _EDGES = SHAPE | among("asymmetry_ns")
-_UNLIKELY_SIGMAS = 2.0, 3.5
 _UNLIKE_CHIPS = 0.1  # assumed: the share of a shift by which one chip's differs from another's
 _STEADY = Scatter.assumed(LEAST_VISIT, MOST_FREEDOM)
 

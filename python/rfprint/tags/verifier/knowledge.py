@@ -17,8 +17,8 @@ from rfprint.tags.verifier.decision import most_like
 from rfprint.tags.verifier.drift import reference_shift
 from rfprint.tags.verifier.silicon import Designs
 
-LONGEST_NAME = 200
-_MOST_CATALOGUES = 64
+LONGEST_NAME = 200  # well past a product name, and short enough to print
+_MOST_CATALOGUES = 64  # kept fitted; more products and links than one station meets
 _COINCIDENCE = 1e-6  # that two placements share so many RN16s by chance
 
 

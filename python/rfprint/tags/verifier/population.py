@@ -14,6 +14,7 @@ from scipy.special import fdtrc
 from rfprint.tags.measurements import MOST_VISIT, TRAITS
 from rfprint.tags.placement import Placement
 
+# Four degrees of freedom give a spread to a third, and six to 30 %. With fewer, it is a guess.
 FEWEST_TAGS = 5
 FEWEST_REVISITS = 6
 MOST_FREEDOM = 30  # few degrees of freedom make heavy tails, which real visits will have
@@ -23,7 +24,7 @@ REAL_VISIT_RATIO = 0.3
 SELF_SUFFICIENT_TAGS = 12  # a model with this many does not borrow the others' spread
 _IDLE_TRAIT = 0.003  # how often a trait in which chips do not differ may seem to tell them apart
 _PAIRED_TAGS = 200  # whose 20,000 pairs are plenty
-_LEAST_INDEPENDENCE = 0.01
+_LEAST_INDEPENDENCE = 0.01  # see _correlation
 _TINY = 1e-12
 
 

@@ -15,7 +15,7 @@ from rfprint.tags.measurements.silicon import SWEEPS, VERSION, Signature
 from rfprint.tags.measurements.tid import chip_name, model_of
 from rfprint.verdict import FAIL, NOT_MADE, PASS
 
-FEWEST_TAGS = 5
+FEWEST_TAGS = 5  # so that two odd ones cannot move a median
 FORMAT, FORMAT_VERSION, LARGEST_FILE = "rfprint silicon profiles", 1, 1 << 22
 # In allowances. Of fourteen normal traits, one passes the first limit in 3,000 tags.
 PASS_WITHIN, FAIL_BEYOND = 4.2, 7.0
@@ -27,7 +27,7 @@ _GARBLED = 0.5
 _LEAST_FLAT = 0.2  # of neighbouring points, for steps to be there at all
 # An oscillator may move by 1,000 ppm a degree, and whatever is counted in its ticks with it.
 _WITH_TEMPERATURE = 0.02
-_BLF_NOISE_US = 0.004
+_BLF_NOISE_US = 0.004  # assumed: the error of one RN16's half cycle
 
 
 def _is_yes_or_no(name: str) -> bool:
@@ -46,7 +46,7 @@ def _least_allowance(name: str, centres: Signature) -> float:
     if kind == "step_us":
         return math.hypot(_WITH_TEMPERATURE * centres[name], 3 * _BLF_NOISE_US)
     if name == "t1_follows_blf":
-        return 0.08
+        return 0.08  # of a slope that is 0 or 1 by design, so that the two lie 12 allowances apart
     # Gen2 allows T1 2 us either way, and chips of one design may use that.
     return math.hypot(1.0 if name == "t1_us" else 0.6, _WITH_TEMPERATURE * centres[name])
 
