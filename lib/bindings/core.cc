@@ -11,7 +11,9 @@ namespace
 py::dict read_to_dict(const Read& read)
 {
     py::dict dict = to_dict(read.exchange);
-    dict["command"] = classify_command(read.exchange.command_bits).name;
+    const CommandType command = classify_command(read.exchange.command_bits);
+    dict["command"] = command.name;
+    dict["command_crc_ok"] = command.crc_ok;
     write_fields(read.source, dict);
     write_fields(read.channel, dict);
     write_fields(read.reply, dict);
