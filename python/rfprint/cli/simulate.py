@@ -14,33 +14,49 @@ from rfprint.sim.rig import Rig
 from rfprint.sim.visits import PLACEMENT_S, PROBED_S, place_anywhere, probing
 from rfprint.tags.search import power_db
 
+# The limits are past any use, and catch a slip of the finger before it fills the disk.
+MOST_TAGS, MOST_OF_A_TAG = 100_000, 1000
+SHORTEST_S, LONGEST_S = 0.01, 30  # one exchange; and what fits in memory, as it is made whole
+LOWEST_RATE, HIGHEST_RATE = 250e3, 25e6  # about what a USRP N210 streams
+COLDEST_C, HOTTEST_C = (
+    -25,
+    65,
+)  # the range in which Gen2 holds a tag's clock to its nominal tolerance
+TRIAL_S = 0.001  # long enough for the bench to refuse a link that it cannot make
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="gets enroll/, genuine/ and clone/")
     parser.add_argument(
-        "--tags", type=options.ranged(int, 1, 100_000), default=10, help="of each type (default 10)"
+        "--tags",
+        type=options.ranged(int, 1, MOST_TAGS),
+        default=10,
+        help="of each type (default 10)",
     )
     parser.add_argument(
         "--types", type=options.ranged(int, 1, TYPES), default=1, help="of tag (default 1)"
     )
     parser.add_argument(
         "--placements",
-        type=options.ranged(int, 1, 1000),
+        type=options.ranged(int, 1, MOST_OF_A_TAG),
         default=3,
         help="to enrol, for each tag (default 3)",
     )
     parser.add_argument(
-        "--clones", type=options.ranged(int, 0, 1000), default=1, help="of each tag (default 1)"
+        "--clones",
+        type=options.ranged(int, 0, MOST_OF_A_TAG),
+        default=1,
+        help="of each tag (default 1)",
     )
     parser.add_argument(
         "--seconds",
-        type=options.ranged(float, 0.01, 30),
+        type=options.ranged(float, SHORTEST_S, LONGEST_S),
         help=f"in each recording (default {PLACEMENT_S}, or {PROBED_S} with --probe)",
     )
     parser.add_argument("--probe", action="store_true", help="read the TID and probe the silicon")
     parser.add_argument(
         "--rate",
-        type=options.ranged(float, 250e3, 25e6),
+        type=options.ranged(float, LOWEST_RATE, HIGHEST_RATE),
         default=SAMPLE_RATE,
         metavar="HZ",
         help="sample rate (default 2M)",
@@ -58,7 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--temperature",
-        type=options.ranged(float, -25, 65),
+        type=options.ranged(float, COLDEST_C, HOTTEST_C),
         default=ROOM_C,
         metavar="C",
         help="default %(default)g",
@@ -82,7 +98,7 @@ def run(arguments: argparse.Namespace) -> int:
     bench.set_station(Rig.numbered(arguments.rig), arguments.temperature)
     link = link_settings(arguments)
     try:
-        bench.record(0.001, **link)
+        bench.record(TRIAL_S, **link)
     except ValueError as error:
         raise InputError(str(error)) from error
     roles = ["enroll"] * arguments.placements + ["genuine"] + ["clone"] * arguments.clones

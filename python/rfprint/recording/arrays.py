@@ -11,7 +11,7 @@ import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.files import FREE_BYTES, check_unpacked_size, reading
-from rfprint.recording.columns import Series, from_columns, stated_rate
+from rfprint.recording.columns import MOST_NAMED, Series, from_columns, stated_rate
 from rfprint.recording.samples import (
     LARGEST_LOADED_BYTES,
     Mapped,
@@ -22,7 +22,9 @@ from rfprint.recording.samples import (
 
 TEXT_EXTENSIONS = ("txt", "csv", "tsv")
 FEWEST_SAMPLES = 17  # a smaller array is a setting
-MOST_CHANNELS = 64
+MOST_CHANNELS = 64  # a wider array is a set of bursts, or an image
+PEEKED = 4096  # bytes that unpack to a variable's tag, or rows that show whether a column is time
+MAT_HEADER_BYTES = 128  # they end in the mark of the byte order
 
 
 def named_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -81,11 +83,11 @@ def _hdf5_variables(path: Path) -> dict[str, Any]:
 def _unpacked_sizes(path: Path) -> Iterator[int]:
     """Of each variable. SciPy tells their shapes, but not if they are complex or hold others."""
     with path.open("rb") as file:
-        tag = struct.Struct("<II" if file.read(128).endswith(b"IM") else ">II")
+        tag = struct.Struct("<II" if file.read(MAT_HEADER_BYTES).endswith(b"IM") else ">II")
         while len(start := file.read(tag.size)) == tag.size:
             (kind, size), at = tag.unpack(start), file.tell()
             if kind == 15:  # miCOMPRESSED
-                start = zlib.decompressobj().decompress(file.read(min(size, 4096)), tag.size)
+                start = zlib.decompressobj().decompress(file.read(min(size, PEEKED)), tag.size)
             yield tag.unpack(start)[1]
             file.seek(at + size)
 
@@ -127,7 +129,7 @@ def _from_variables(path: Path, variables: dict[str, Any], options: Options) -> 
     ):
         raise InputError(
             f"{path} must hold one array of samples, or several vectors of one length; it has "
-            f"{', '.join(list(signals)[:8]) or 'none'}"
+            f"{', '.join(list(signals)[:MOST_NAMED]) or 'none'}"
         )
     check_loaded_size(path, sum(one.size * one.dtype.itemsize for one in signals.values()))
     columns = [Series(name.split("/")[-1], one[:].ravel()) for name, one in sorted(signals.items())]
@@ -142,7 +144,7 @@ def _from_array(path: Path, array: Any, rate: float, options: Options) -> Record
     width = array.shape[1] if array.shape[1:] else 1
     if len(array.shape) > 2 or width > MOST_CHANNELS:
         raise InputError(f"{path} holds an array of shape {array.shape}, and not one signal")
-    if options.columns or (width > 1 and Series("", array[:4096][:, 0]).is_ramp):
+    if options.columns or (width > 1 and Series("", array[:PEEKED][:, 0]).is_ramp):
         check_loaded_size(path, array.size * array.dtype.itemsize)
         columns = [Series("", one) for one in array[:].reshape(-1, width).T]
         return from_columns(path, columns, rate, options)

@@ -35,6 +35,15 @@ PREFIXES = {"p": 1e-12, "n": 1e-9, "m": 1e-3, "": 1, "k": 1e3, "K": 1e3, "M": 1e
 PREFIXES |= dict.fromkeys("u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{REPLACEMENT CHARACTER}", 1e-6)
 _PREFIX = f"[{''.join(PREFIXES)}]?"
 _SECONDS = re.compile(rf"(?:^|[\[(/_ ])({_PREFIX})[sS](?:ec(?:ond)?s?)?[\])]?$")
+MOST_NAMED, MOST_QUOTED = (
+    8,
+    40,
+)  # columns, and letters of a cell: a message should fit a line or two
+# A ramp is about half way up at its middle, and falls only where its numbers were rounded.
+RAMP_MIDDLE, RAMP_FALLS = (0.25, 0.75), 0.01
+STATED_WITHIN = 1e-3  # times are printed with few digits, so a stated rate this near is the truer
+SAMPLED_ROWS = 8  # show how the numbers are written, though some of them may be plain zeros
+SETTINGS_ROWS = 40  # instruments that write settings beside the samples have fewer than these
 
 
 @dataclass(eq=False)
@@ -50,7 +59,8 @@ class Series:
             return False
         # A signal may rise through a few steps, but does not then rise evenly.
         middle = (values[len(values) // 2] - values[0]) / (values[-1] - values[0])
-        return 0.25 < middle < 0.75 and np.mean(values[1:] < values[:-1]) < 0.01
+        falls = np.mean(values[1:] < values[:-1])
+        return RAMP_MIDDLE[0] < middle < RAMP_MIDDLE[1] and falls < RAMP_FALLS
 
     def role(self, is_first: bool) -> str:
         texts = [re.sub(r"[\[(].*|[\W_]", "", one.lower()) for one in (self.name, self.unit)]
@@ -96,7 +106,7 @@ def _rate_of(path: Path, time: Series, stated: float) -> float:
         )
     rate = 1 / (step * PREFIXES[unit[1] if unit else ""])
     # An export may be thinned out, while its settings still give the converter's rate.
-    return stated if abs(stated / rate - 1) < 1e-3 else float(f"{rate:.7g}")
+    return stated if abs(stated / rate - 1) < STATED_WITHIN else float(f"{rate:.7g}")
 
 
 def _channels(
@@ -107,7 +117,7 @@ def _channels(
     if of["i"] and len(of["i"]) == len(of["q"]):
         return [list(pair) for pair in zip(of["i"], of["q"])]
     rest = [one for one, role in zip(columns, roles) if role not in ("time", "index", "skip")]
-    names = ", ".join(one.name for one in rest[:8])
+    names = ", ".join(one.name for one in rest[:MOST_NAMED])
     if of["frequency"] or not rest:
         raise InputError(f"{path} holds {'a spectrum, and ' * bool(rest)}no samples in time")
     is_plain = is_table and all(one.name.startswith("column ") for one in rest)
@@ -144,7 +154,7 @@ def from_columns(
         if len(roles) != len(columns) or set(roles) - set(GIVEN_ROLES):
             raise InputError(
                 f"{path}: --columns needs one of {', '.join(GIVEN_ROLES)} for each of "
-                f"{', '.join(one.name for one in columns[:8])}"
+                f"{', '.join(one.name for one in columns[:MOST_NAMED])}"
             )
     channels = _channels(path, columns, roles, options, is_table)
     parts = channels[options.check_channels(path, len(channels))]
@@ -163,7 +173,7 @@ def from_columns(
         recording.notes.append(f"the rate from {time.name if time else 'its settings'}")
     if unused := [one.name for one in columns if one not in (time, *parts)]:
         choice = " (--channel picks another)" * (len(channels) > 1)
-        recording.notes.append(f"unused: {', '.join(unused[:8])}{choice}")
+        recording.notes.append(f"unused: {', '.join(unused[:MOST_NAMED])}{choice}")
     if blank := len(samples) - len(filled):
         recording.notes.append(f"{blank} rows hold no number")
     return recording
@@ -196,7 +206,8 @@ def _untidy_numbers(table: TextTable, wanted: Sequence[int], parse: Callable) ->
         row, k = np.argwhere(faults)[0]
         column = [*columns, cells[-1]][k]
         raise InputError(
-            f"{table.name}, line {table.start + row + 1}: {column.texts[column.codes[row]][:40]!r} "
+            f"{table.name}, line {table.start + row + 1}: "
+            f"{column.texts[column.codes[row]][:MOST_QUOTED]!r} "
             + ("is not a number" if k < len(columns) else "is past the last column")
         )
     return values[rows]
@@ -220,7 +231,11 @@ def open_text(path: Path, options: Options) -> Recording:
         if table.start >= len(table.head):
             raise InputError(f"{path} has no rows of numbers")
         wanted, rows = table.numeric, table.head[table.start :]
-        kind = complex if any(is_complex(cell) for row in rows[-8:] for cell in row) else float
+        kind = (
+            complex
+            if any(is_complex(cell) for row in rows[-SAMPLED_ROWS:] for cell in row)
+            else float
+        )
         try:
             values = table.numbers(wanted, kind)
         except ValueError:
@@ -232,10 +247,10 @@ def open_text(path: Path, options: Options) -> Recording:
         for k, one in zip(wanted, values.T)
     ]
     # Settings stand above the rows, or beside them, or under their names in the header.
-    settings = [*table.head[: table.start], *(row[: wanted[0]] for row in rows[:40])]
+    settings = [*table.head[: table.start], *(row[: wanted[0]] for row in rows[:SETTINGS_ROWS])]
     settings += map(list, zip(table.header, table.units or rows[0]))
     stated = stated_rate("\n".join(" ".join(row) + ";" for row in settings))
     recording = from_columns(path, columns, stated, options)
     if texts := [header[k] or f"column {k + 1}" for k in table.used if k not in wanted]:
-        recording.notes.append(f"not numbers: {', '.join(texts[:8])}")
+        recording.notes.append(f"not numbers: {', '.join(texts[:MOST_NAMED])}")
     return recording

@@ -25,7 +25,9 @@ _META_FIELDS = re.compile(
     re.S,
 )
 LONGEST_TRAILER = 128  # an ID3 tag, which is no chunk
-LONGEST_META_HEADER = 1 << 20
+LONGEST_META_HEADER = 1 << 20  # its extras are a few stream tags, of tens of bytes each
+PEEKED_BYTES = 160  # hold the fixed part of a header, which has 149
+ON_TIME_SAMPLES, ON_TIME_S = 2, 1e-6  # a header's time is rounded, by whichever is more
 
 
 def open_wav(path: Path, options: Options) -> Recording:
@@ -68,7 +70,7 @@ def meta_headers(path: Path) -> Path | None:
     for one in (path.with_name(f"{path.name}.hdr"), path):
         if one.is_file():
             with one.open("rb") as file:
-                if _META.match(file.read(160)):
+                if _META.match(file.read(PEEKED_BYTES)):
                     return one
     return None
 
@@ -97,11 +99,11 @@ def open_meta(path: Path, options: Options) -> Recording:
             at = file.tell() if headers == path else at
             # The last header's length is filled in only when the flowgraph stops.
             is_last = not info["nbytes"] and not _META.match(
-                os.pread(file.fileno(), 160, file.tell())
+                os.pread(file.fileno(), PEEKED_BYTES, file.tell())
             )
             count = max(size - at, 0) if is_last else min(info["nbytes"], max(size - at, 0))
             if length := count // kind.frame_bytes:
-                late = abs(info["rx_time"] - due_s) > max(2 / rate, 1e-6)
+                late = abs(info["rx_time"] - due_s) > max(ON_TIME_SAMPLES / rate, ON_TIME_S)
                 captures.append(Capture(at, length, frequency_hz, bool(captures) and late))
                 forms.add((kind, rate))
                 due_s = info["rx_time"] + length / rate

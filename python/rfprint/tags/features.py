@@ -20,10 +20,11 @@ NAMES = tuple(f"{signal}.{statistic}" for signal in SIGNALS for statistic in STA
 _grid = np.arange(len(NAMES)).reshape(len(SIGNALS), -1)
 SETS = {7: _grid[0, :7], 28: _grid[:, :7].ravel(), 104: _grid.ravel()}
 
-ENTROPY_BINS = 32
-FRAME = 64  # samples in each frame of the spectral kurtosis
+ENTROPY_BINS = 32  # the paper gives none; a reply of 1,000 samples still fills these
+FRAME = 64  # samples in each frame of the spectral kurtosis, so that an EPC has about a hundred
+KEPT_SHARE = 0.95  # of the nominal length: a tag 4 % fast, as Gen2 allows at 40 kHz, still fills it
 _WINDOW = np.hanning(FRAME + 1)[:-1].astype(np.float32)
-_TINY = 1e-30
+_TINY = 1e-30  # keeps a flat signal from dividing by zero, and fits a single-precision float
 
 
 def reply_segment(read: Read) -> np.ndarray:
@@ -31,7 +32,7 @@ def reply_segment(read: Read) -> np.ndarray:
     allows."""
     starts = read["chip_starts"]
     nominal = (
-        0.95
+        KEPT_SHARE
         * len(read["chips"])
         * read["sample_rate"]
         / (2 * (read["link_blf_hz"] or read["blf_hz"]))
@@ -58,6 +59,8 @@ def four_signals(read: Read) -> np.ndarray:
 
 
 def paper_features(read: Read, count: int = 104) -> np.ndarray:
+    """The paper's 7, 28 or 104 features of a decoded reply, named by `NAMES[k] for k in
+    SETS[count]`. Those of the spectrum are in Hz or its square."""
     chip = read["sample_rate"] / (2 * read["blf_hz"])
     return signal_statistics(four_signals(read), read["sample_rate"], round(chip)).ravel()[
         SETS[count]
@@ -123,6 +126,7 @@ def _spectral(centred: np.ndarray, sample_rate: float, shortest_lag: int) -> np.
     frames = fft.rfft(centred.reshape(len(centred), -1, FRAME) * _WINDOW)
     frame_power = frames.real**2 + frames.imag**2
     squares = np.einsum("ijk,ijk->ik", frame_power, frame_power).astype(float)
+    # Less 2, which is what Gaussian noise gives.
     by_bin = frames.shape[1] * squares / (frame_power.sum(axis=1).astype(float) ** 2 + _TINY) - 2
     average = by_bin.mean(axis=1)
     variance, skewness, _ = _moments(by_bin - average[:, None])
