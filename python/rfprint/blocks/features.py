@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pmt
 
 from rfprint import _blocks, _core
 from rfprint.blocks.messages import MessageBlock, pack, unpack
 from rfprint.errors import InputError
+from rfprint.tags.records import Read
 
 
 def features(paper_features: int = 0) -> Any:
@@ -28,6 +29,6 @@ class _WithPaperFeatures(MessageBlock):
         read = unpack(message)
         if read["type"] == "epc":
             found = _core.measure_traits(read, read["baseband"])
-            found["paper_features"] = self._extract(read).astype("f4")
+            found["paper_features"] = self._extract(cast(Read, read)).astype("f4")
             message = pmt.cons(pack(found, pmt.car(message)), pmt.cdr(message))
         self.send("out", message)
