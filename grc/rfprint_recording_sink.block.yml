@@ -25,6 +25,14 @@ parameters:
   label: Placement
   dtype: string
   default: ''
+- id: product
+  label: Product
+  dtype: string
+  default: ''
+- id: annotate
+  label: Annotate Gen2
+  dtype: bool
+  default: 'False'
 inputs:
 - domain: stream
   dtype: complex
@@ -33,10 +41,11 @@ asserts:
 - ${ seconds > 0 }
 templates:
   imports: import rfprint
-  make: rfprint.recording_sink(stem=${stem}, sample_rate=${sample_rate}, seconds=${seconds}, tag=${tag}, placement=${placement})
+  make: rfprint.recording_sink(stem=${stem}, sample_rate=${sample_rate}, seconds=${seconds}, tag=${tag}, placement=${placement}, product=${product} or None, annotate=${annotate})
 documentation: |
   Writes SigMF with a capture for each retune and overflow. It never overwrites a recording.
 
   Name: without .sigmf-meta.
-  Tag, Placement: labels for "rfprint evaluate".
+  Tag, Placement, Product: labels for "rfprint evaluate" and "rfprint features".
+  Annotate Gen2: when the flowgraph stops, mark each command, reply and failure for inspectrum and IQEngine.
 file_format: 1

@@ -44,7 +44,12 @@ _NAMES = (
     r"_(?P<frequency>\d+[kM]?)Hz(?:_.*)?\.(?i:wav)$",  # SDR#, SDR++ and HDSDR
 )
 _PORTAPACK = (r"sample_rate=(?P<rate>\d+)", r"center_frequency=(?P<frequency>\d+)")
-LOWEST_RATE, HIGHEST_RATE = 1e3, 100e9
+_PORTAPACK_BYTES = 4096  # its side file has two short lines
+LOWEST_RATE, HIGHEST_RATE = 1e3, 100e9  # below is a slip of the unit, and above is no oscilloscope
+SAME_RATE = 1e-6  # the share by which a rate typed to seven digits may be off
+# For telling doubles from singles. The lower half of a double is random, so as a single it is over
+# 2 ** 50 three times in ten, and seldom repeats; that of a widened single takes only eight values.
+_PROBED_WORDS, _WILD_EXPONENT, _WILD_SHARE, _MANY_VALUES = 1024, 127 + 50, 0.1, 64
 _said: set[tuple[object, ...]] = set()  # so that a thousand files of one kind get one line
 
 
@@ -57,19 +62,25 @@ def is_recording(path: Path) -> bool:
         or bool(re.search(_GQRX, name))
         or (path.suffix != ".hdr" and path.is_file() and bool(headed.meta_headers(path)))
     )
-    return known and not name.startswith(".") and path.is_file()
+    return known and not name.startswith(".") and path.is_file() and not _is_for_viewers(path)
 
 
 def recordings_among(files: list[Path], format: str | None = None) -> list[Path]:
     """Of a folder's files. Text and unknown names are taken only where there is nothing surer."""
+    files = [one for one in files if not _is_for_viewers(one)]
     named = [one for one in files if one.suffix[1:].lower() in _NAMED_ONLY]
     others = [one for one in files if format and one.suffix[1:].lower() not in _NAMED_ONLY]
     named = [one for one in named if one.stem.lower() != "readme"]
     return list(filter(is_recording, files)) or others or named
 
 
+def _is_for_viewers(path: Path) -> bool:
+    is_half = path.suffix in (sigmf.META, sigmf.DATA)
+    return is_half and sigmf.is_companion(path.with_suffix(sigmf.META))
+
+
 def _has_metadata(path: Path) -> bool:
-    return path.with_name(path.name + sigmf.META).is_file()
+    return sigmf.added_metadata(path) is not None
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,7 @@ class Opener(Options):
 
     def __call__(self, path: str | Path) -> Recording:
         recording = _open(Path(path), self)
-        recording.name = str(path)
+        recording.name, recording.path = str(path), Path(path)
         checked(recording)
         inferred = (recording.sample_rate, *recording.notes)
         if self.verbosity > 1 or (self.verbosity and recording.notes and inferred not in _said):
@@ -102,8 +113,18 @@ def open_recording(
     channels: int | None = None,
     columns: str | None = None,
 ) -> Recording:
-    """The options are those of the commands. One that contradicts the file's own description is
-    refused; but `rate` replaces any rate other than SigMF's or a File Meta Sink's."""
+    """Opens a file in any format that the commands read, and raises `InputError` if it cannot.
+
+    Args:
+        path: the file; for a SigMF pair, either of the two, or their name without the ending.
+        rate: the sample rate in Hz. It replaces any other than SigMF's or a File Meta Sink's.
+        format: the type of raw samples, one of `RAW_FORMATS`.
+        channel: which of several to read, from 0.
+        channels: how many are interleaved.
+        columns: a role for each column of a table, such as "time,i,q".
+
+    An option that contradicts the file's own description is refused.
+    """
     return Opener(rate, format, channel, channels, columns)(path)
 
 
@@ -124,7 +145,7 @@ def _told(path: Path) -> tuple[dict[str, float], str]:
     if path.suffix.lower() in (".c16", ".c8"):
         for side in filter(Path.is_file, map(path.with_suffix, (".TXT", ".txt"))):
             with side.open(errors="replace") as file:
-                text, patterns, where = file.read(4096), _PORTAPACK, side.name  # type: ignore[assignment]
+                text, patterns, where = file.read(_PORTAPACK_BYTES), _PORTAPACK, side.name  # type: ignore[assignment]
     found = [match.groupdict() for one in patterns if (match := re.search(one, text))]
     return {
         key: round(
@@ -168,15 +189,15 @@ def _open_described(path: Path, options: Options) -> Recording | None:
 def _check_precision(recording: Recording) -> None:
     """Read as singles, the lower halves of doubles are wild, and true singles are not."""
     kind, run = recording.sample_type, recording.captures[0]
-    if kind.part.str not in ("<f4", "<f8") or run.length < 1024:
+    if kind.part.str not in ("<f4", "<f8") or run.length < _PROBED_WORDS:
         return
-    words = np.frombuffer(recording.source(run.offset, 4096), "<u4")
+    words = np.frombuffer(recording.source(run.offset, 4 * _PROBED_WORDS), "<u4")
     exponents = (words >> 23 & 255).reshape(-1, 2)
-    lower, upper = (exponents > 127 + 50).mean(axis=0)  # over 1e15
+    lower, upper = (exponents > _WILD_EXPONENT).mean(axis=0)
     if kind.part.itemsize == 4:
-        other = "64" if lower > 0.1 and not upper else None
+        other = "64" if lower > _WILD_SHARE and not upper else None
     else:
-        other = "32" if not lower and len(set(words[::2].tolist())) > 64 else None
+        other = "32" if not lower and len(set(words[::2].tolist())) > _MANY_VALUES else None
     if other:
         log.warning(
             "%s looks like %s-bit floats, but is read as %s; check its format",
@@ -193,7 +214,7 @@ def _open(path: Path, options: Options) -> Recording:
         raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
     rate, extension = options.rate, path.suffix[1:].lower()
     if (recording := _open_described(path, options)) is not None:
-        if rate and recording.sample_rate and abs(recording.sample_rate / rate - 1) > 1e-6:
+        if rate and recording.sample_rate and abs(recording.sample_rate / rate - 1) > SAME_RATE:
             raise InputError(
                 f"{path} says that it has {recording.sample_rate:g} samples a second, not "
                 f"{rate:g}; leave out --rate, or correct the file"

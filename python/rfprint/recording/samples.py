@@ -16,7 +16,7 @@ from rfprint.errors import InputError
 
 log = logging.getLogger(__name__)
 
-CHUNK_SAMPLES = 1 << 20
+CHUNK_SAMPLES = 1 << 20  # 8 MB: few calls, and little resident memory
 CONVERTED_SAMPLES = 1 << 15  # stays in the cache
 
 LARGEST_LOADED_BYTES = 2 << 30  # for the formats that cannot be read in pieces
@@ -81,6 +81,8 @@ class Recording:
     channel: int = 0
     labels: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was inferred, and not stated by the file
+    path: Path | None = None  # of the file that was opened
+    metadata: Path | None = None  # the .sigmf-meta file that describes it, if one does
 
     def __len__(self) -> int:
         return sum(capture.length for capture in self.captures)
@@ -132,6 +134,16 @@ class Recording:
         """Otherwise, reading a part of it costs as much as reading all before that."""
         return isinstance(self.source, Mapped)
 
+    def samples_between(self, times_s: tuple[float, float] | None) -> range:
+        """The indices of the samples from one time to another, in seconds; or of all."""
+        if times_s is None:
+            return range(len(self))
+        if not 0 <= times_s[0] < times_s[1]:
+            raise InputError(
+                f"the times must rise from 0 or more, not {times_s[0]:g} and {times_s[1]:g}"
+            )
+        return range(*(round(min(time_s * self.sample_rate, len(self))) for time_s in times_s))
+
     def part(self, start: int, stop: int) -> "Recording":
         captures = []
         for run in self.captures:
@@ -142,7 +154,8 @@ class Recording:
         return replace(self, captures=captures)
 
     def read(self) -> np.ndarray:
-        return np.concatenate(list(self.chunks()))
+        """Every sample, as complex64."""
+        return np.concatenate([np.empty(0, np.complex64), *self.chunks()])
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,16 @@ The `sigmf` package is not used: it cannot stream from a packed archive, and cop
 are mapped here, which takes over twice as long (`./run benchmark reading`).
 """
 
+import io
 import itertools
 import json
 import math
+import mmap
 import os
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +22,7 @@ from typing import IO, Any
 import numpy as np
 
 from rfprint.errors import InputError
-from rfprint.files import check_unpacked_size, read_json, reading, replacing
+from rfprint.files import FREE_JSON_BYTES, check_unpacked_size, read_json, reading, replacing
 from rfprint.recording.samples import (
     ByteSource,
     Capture,
@@ -32,7 +35,10 @@ from rfprint.recording.samples import (
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
 MOST_MEMBERS, LARGEST_TAR_HEADER = 1000, 1 << 16  # one recording needs two, and a long name
-LABELS_VERSION = "1.0.0"
+EXTENSION = {"name": "rfprint", "version": "1.1.0", "optional": True}
+COMPANION = "rfprint:companion"  # marks a pair that only shows another file's samples to viewers
+PARSED_WHOLE_BYTES = 1 << 16  # this much takes under a millisecond
+BEYOND_ANY_NUMBER = 1e19  # SigMF's integers have 63 bits
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -41,22 +47,56 @@ def beside(path: Path, suffix: str) -> Path:
     return path.with_name(stem + (suffix.upper() if path.suffix.isupper() else suffix))
 
 
+def read_metadata(path: Path) -> dict[str, Any]:
+    with reading(path, "SigMF metadata"), path.open("rb") as file:
+        return _parse(file, size := path.stat().st_size, size)
+
+
+def _read_description(path: Path) -> dict[str, Any]:
+    """The metadata, perhaps without its annotations. Those of a long recording would take longer
+    to parse than its samples take to decode, and writers put them last."""
+    if path.stat().st_size > PARSED_WHOLE_BYTES:
+        with suppress(ValueError, OSError), path.open("rb") as file:
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
+                end = max(text.find(b'"annotations"', 0, FREE_JSON_BYTES), 0)
+                # This parses only if the key was at the top level, where it is what it seems.
+                head = text[:end] + b'"annotations": []}'
+            if "captures" in (meta := _parse(io.BytesIO(head), len(head), len(head))):
+                return meta
+    return read_metadata(path)
+
+
+def is_companion(meta_path: Path) -> bool:
+    """Whether this is the metadata that annotating put beside a file that is still there. That
+    file stays the recording, and is read as it was before."""
+    if meta_path.suffix != META or not meta_path.with_suffix("").is_file():
+        return False
+    try:
+        return COMPANION in _read_description(meta_path)["global"]
+    except (InputError, OSError):
+        return False
+
+
+def added_metadata(path: Path) -> Path | None:
+    """Some tools add the metadata's ending to the samples' whole name."""
+    added = path.with_name(path.name + META)
+    return added if added.is_file() and not is_companion(added) else None
+
+
 def open_pair(path: Path) -> Recording:
-    # Some tools add the metadata's ending to the samples' whole name.
-    doubled = path.with_name(path.name + META)
-    meta_path = doubled if doubled.is_file() else beside(path, META)
+    meta_path = added_metadata(path) or beside(path, META)
     if not meta_path.is_file():
         raise InputError(f"{path}: its metadata, {meta_path.name}, is missing")
-    with reading(meta_path, "SigMF metadata"), meta_path.open("rb") as file:
-        meta = _parse(file, size := meta_path.stat().st_size, size)
-    data_path = beside(meta_path, DATA)
+    meta, data_path = _read_description(meta_path), beside(meta_path, DATA)
     if dataset := meta["global"].get("core:dataset"):
         data_path = path.with_name(Path(str(dataset)).name)
     elif not data_path.is_file() and meta_path.with_suffix("").is_file():
         data_path = meta_path.with_suffix("")
     if not data_path.is_file():
         raise InputError(f"{path}: its samples, {data_path.name}, are missing")
-    return _describe(str(path), meta, data_path.stat().st_size, Mapped(data_path))
+    recording = _describe(str(path), meta, data_path.stat().st_size, Mapped(data_path))
+    recording.metadata = meta_path
+    return recording
 
 
 class _Member(tarfile.TarInfo):
@@ -116,7 +156,7 @@ def _describe(name: str, meta: dict[str, Any], size: int, source: ByteSource) ->
     def number(section: Any, key: str, default: float = 0) -> float:
         value = section.get(key) if isinstance(section, dict) else section
         try:
-            if 0 <= (result := float(default if value is None else value)) < 1e19:
+            if 0 <= (result := float(default if value is None else value)) < BEYOND_ANY_NUMBER:
                 return result
         except (TypeError, ValueError, OverflowError):
             pass
@@ -153,10 +193,27 @@ def _describe(name: str, meta: dict[str, Any], size: int, source: ByteSource) ->
         )
         for k, entry in enumerate(entries)
     ]
-    labels = {key[8:]: value for key, value in header.items() if key.startswith("rfprint:")}
+    labels = {
+        key.removeprefix("rfprint:"): value
+        for key, value in header.items()
+        if key.startswith("rfprint:") and key != COMPANION
+    }
     return Recording(
         name, number(header, "core:sample_rate"), kind, captures, source, labels=labels
     )
+
+
+def new_header(datatype: str, sample_rate: float, description: str, /, **labels: Any) -> dict:
+    """The `global` object of a recording that is written here."""
+    return {
+        "core:datatype": datatype,
+        "core:version": "1.2.0",
+        "core:sample_rate": sample_rate,
+        "core:recorder": "rfprint",
+        "core:description": description,
+        "core:extensions": [EXTENSION],
+        **{f"rfprint:{key}": value for key, value in labels.items() if value is not None},
+    }
 
 
 class SigmfWriter:
@@ -169,15 +226,7 @@ class SigmfWriter:
         for path in (self.meta_path, self.data_path):
             if path.exists():
                 raise InputError(f"{path} already exists; choose another name")
-        self._header = {
-            "core:datatype": "cf32_le",
-            "core:version": "1.2.0",
-            "core:sample_rate": sample_rate,
-            "core:recorder": "rfprint",
-            "core:description": description,
-            "core:extensions": [{"name": "rfprint", "version": LABELS_VERSION, "optional": True}],
-            **{f"rfprint:{key}": value for key, value in labels.items() if value is not None},
-        }
+        self._header = new_header("cf32_le", sample_rate, description, **labels)
         now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         self._captures: list[dict[str, Any]] = [{"core:sample_start": 0, "core:datetime": now}]
         self.samples = 0
