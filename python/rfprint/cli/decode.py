@@ -2,11 +2,15 @@
 import argparse
 import json
 import sys
+from collections.abc import Mapping
+from typing import Any
 
-from rfprint.cli import options
+from rfprint.cli import looking, options
 from rfprint.cli.output import Printer, ProgressBar, Record, say
 from rfprint.tags import batch
 from rfprint.tags.decode import events_in
+
+QUICK_SAMPLES = 5e8  # are decoded in about the second that other processes take to start
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,12 +19,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--magnitude", action="store_true", help="demodulate the envelope, as the paper does"
     )
+    parser.add_argument(
+        "--between",
+        nargs=2,
+        type=looking.seconds,
+        metavar=("START", "END"),
+        help="only this part, in seconds from the recording's start",
+    )
+    looking.add_options(parser)
     options.add_workers(parser)
     options.add_json(parser)
     options.add_sample_options(parser)
 
 
-def _row(event: Record) -> Record:
+def _row(event: Mapping[str, Any]) -> Record:
     content = next(event[key] for key in ("epc", "reason", "rn16", "bits") if key in event)
     rounded = {
         key: f"{event[key]:.{places}f}"
@@ -39,7 +51,10 @@ def _row(event: Record) -> Record:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = options.recordings(arguments)
-    parts = batch.pieces(paths, options.opener(arguments, verbosity=2), batch.DECODED_S)
+    opener = options.opener(arguments, verbosity=2)
+    between_s = arguments.between = arguments.between and tuple(arguments.between)
+    parts = batch.pieces(paths, opener, batch.DECODED_S, between_s)
+    looking.check(arguments, parts)
     total, are_named = (
         sum(len(piece.samples) for piece in parts),
         len(paths) > 1 or paths != arguments.recordings,
@@ -48,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     columns |= {"time_s": 10, "what": 11, "content": 26, "snr_db": 6, "blf_hz": 6, "rssi_db": 7}
     table = Printer(False, **columns, phase_rad=9)
     with (
-        options.workers(arguments, total < 5e8) as workers,
+        options.workers(arguments, total < QUICK_SAMPLES) as workers,
         ProgressBar("Decoding", total) as progress,
     ):
         for piece, lines in batch.decode(workers, parts, arguments.magnitude, arguments.all, say):
@@ -60,4 +75,6 @@ def run(arguments: argparse.Namespace) -> int:
             else:
                 sys.stdout.buffer.write(lines)
             progress(len(piece.samples))
+    sys.stdout.flush()
+    looking.run(arguments, parts)
     return 0

@@ -4,10 +4,14 @@ from contextlib import ExitStack, suppress
 
 import rfprint
 from rfprint.cli import live, options
-from rfprint.cli.output import Printer
+from rfprint.cli.looking import report_annotated
+from rfprint.cli.output import Printer, ProgressBar
 from rfprint.errors import InputError
 from rfprint.positioner.client import Client
 from rfprint.station.flowgraph import RadioFlowgraph
+from rfprint.tags.annotating import annotate
+
+SHORTEST_S, LONGEST_S = 0.02, 1e6  # a few exchanges; and more than any disk holds
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "name", help="of the recording, to which .sigmf-meta and .sigmf-data are added"
     )
     parser.add_argument(
-        "--seconds", type=options.ranged(float, 0.02, 1e6), default=1, help="default 1"
+        "--seconds", type=options.ranged(float, SHORTEST_S, LONGEST_S), default=1, help="default 1"
     )
     parser.add_argument("--tag", help="a label for the physical tag")
     parser.add_argument("--product", help="a label for its product line or model")
@@ -28,6 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--probe", action="store_true", help="also probe each tag's silicon, for fewer reads"
+    )
+    parser.add_argument(
+        "--no-annotations",
+        action="store_true",
+        help="do not mark the commands and replies for inspectrum and IQEngine",
     )
     options.add_json(parser)
     live.add_radio_options(parser)
@@ -62,11 +71,20 @@ def run(arguments: argparse.Namespace) -> int:
             sink.finished.wait()
     if sink.error:
         raise InputError(f"{sink.writer.data_path} is cut short: {sink.error}")
+    annotations = 0
+    if sink.writer.samples and not arguments.no_annotations:
+        # The radio is off by now, and the recording whole, whatever becomes of this.
+        recording = rfprint.open_recording(sink.writer.meta_path)
+        with suppress(KeyboardInterrupt), ProgressBar("Annotating", len(recording)) as progress:
+            report_annotated(recording.name, done := annotate(recording, progress=progress))
+            annotations = done["annotations"]
     record = {
         "recording": str(sink.writer.meta_path),
         "seconds": sink.writer.samples / arguments.rate,
         **labels,
+        "annotations": annotations,
     }
-    Printer(arguments.json, recording=len(record["recording"]), seconds=0).add_all([record])
+    columns = {"recording": len(record["recording"]), "seconds": 0, "annotations": 0}
+    Printer(arguments.json, **columns).add_all([record])
     live.report_timing(flowgraph.reader)
     return 0
