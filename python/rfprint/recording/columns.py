@@ -41,6 +41,7 @@ MOST_NAMED, MOST_QUOTED = (
 )  # columns, and letters of a cell: a message should fit a line or two
 # A ramp is about half way up at its middle, and falls only where its numbers were rounded.
 RAMP_MIDDLE, RAMP_FALLS = (0.25, 0.75), 0.01
+LONGEST_STEP = 2.1  # of the usual: a time that is a digit out can double a step, and no more
 STATED_WITHIN = 1e-3  # times are printed with few digits, so a stated rate this near is the truer
 SAMPLED_ROWS = 8  # show how the numbers are written, though some of them may be plain zeros
 SETTINGS_ROWS = 40  # instruments that write settings beside the samples have fewer than these
@@ -98,7 +99,7 @@ def _rate_of(path: Path, time: Series, stated: float) -> float:
     if (
         not step > 0
         or steps.min() < 0
-        or (strays if steps.min() == 0 else steps.max() > 2.1 * step)
+        or (strays if steps.min() == 0 else steps.max() > LONGEST_STEP * step)
     ):
         raise InputError(
             f"{path}: the times in {time.name} are uneven, so it has gaps or several segments; "
