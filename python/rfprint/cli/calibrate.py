@@ -47,27 +47,11 @@ def _simulated(station: Any, bench: Any, tags: int) -> Iterator[Record]:
 
 
 def _live(arguments: argparse.Namespace) -> Iterator[Record]:
-    from rfprint.station.flowgraph import Station
-
     Store(arguments.store).close()
     arguments.rate = arguments.rate or arguments.radio_rate
     with ExitStack() as cleanup:
         setup = live.set_up(arguments, cleanup)
-        risk = {"travel_m": live.travel_m(arguments, setup), "automatic": not arguments.sim}
-        verifier = {
-            "store": arguments.store,
-            "station": arguments.station,
-            "calibrate": arguments.tags,
-        }
-        with Station(
-            setup.radio,
-            setup.reader,
-            risk,
-            verifier,
-            setup.positioner,
-            arguments.move_timeout,
-            listen_hz=setup.listen_hz,
-        ) as station:
+        with live.station(arguments, setup, {}, {"calibrate": arguments.tags}) as station:
             say(f"Present {arguments.tags} enrolled tags that you know to be genuine, in turn.")
             results: Iterator[Record] = iter(station.results.get, None)
             if arguments.sim:

@@ -6,7 +6,7 @@ import re
 import secrets
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rfprint.cli import options
 from rfprint.cli.output import say, sentence
@@ -16,6 +16,9 @@ from rfprint.regions import REGIONS, channel_plan
 from rfprint.sim.chips import MEASURED, POPULATIONS
 from rfprint.station.presets import PRESETS
 from rfprint.station.radios import Radio, Soapy, Usrp
+
+if TYPE_CHECKING:
+    from rfprint.station.flowgraph import Station
 
 # Option, the reader's setting, and how many of the option's units make one of the setting's.
 _LINK = {
@@ -266,6 +269,25 @@ def travel_m(arguments: argparse.Namespace, setup: Setup) -> tuple[float, float]
     if arguments.travel or setup.bench:
         return tuple(arguments.travel or setup.bench.travel_m)
     return travel_of(setup.positioner)
+
+
+def station(
+    arguments: argparse.Namespace, setup: Setup, risk: dict[str, Any], verifier: dict[str, Any]
+) -> "Station":
+    """`risk` and `verifier` add to what the options that all such commands share give those
+    blocks. This opens the radio."""
+    from rfprint.station.flowgraph import Station
+
+    return Station(
+        setup.radio,
+        setup.reader,
+        {"travel_m": travel_m(arguments, setup), "automatic": not arguments.sim} | risk,
+        {"store": arguments.store, "station": arguments.station} | verifier,
+        setup.positioner,
+        arguments.move_timeout,
+        getattr(arguments, "publish", None),
+        setup.listen_hz,
+    )
 
 
 def report_timing(reader: Any) -> None:

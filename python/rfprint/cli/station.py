@@ -97,26 +97,14 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as cleanup:
         setup = live.set_up(arguments, cleanup)
         risk = {
-            "travel_m": live.travel_m(arguments, setup),
             "threshold_db": arguments.threshold,
             "most_moves": arguments.moves,
             "reads": arguments.reads,
-            "automatic": not arguments.sim,
         }
         verifier = {
-            key: getattr(arguments, key)
-            for key in ("store", "false_accept", "enroll", "name", "product", "station")
+            key: getattr(arguments, key) for key in ("false_accept", "enroll", "name", "product")
         } | {"model_only": arguments.model, "replaces": arguments.replace}
-        station = Station(
-            setup.radio,
-            setup.reader,
-            risk,
-            verifier,
-            setup.positioner,
-            arguments.move_timeout,
-            arguments.publish,
-            setup.listen_hz,
-        )
+        station = live.station(arguments, setup, risk, verifier)
         table = (
             enroll.results_table(arguments.json)
             if arguments.enroll
