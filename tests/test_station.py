@@ -81,7 +81,7 @@ def test_the_station_enrols_then_verifies(rfprint):
     assert sum(line["verdict"] == line["truth"] for line in done.lines) >= 6
     assert not any(line["verdict"] == "genuine" != line["truth"] for line in done.lines)
     assert all(0.1 <= line["distance_m"] <= 0.4 for line in done.lines)
-    assert len(rfprint("tags", "audit", "s.db", "--json").lines) == 10
+    assert len(rfprint("tags", "audit", "s.db", "--event", "verdict", "--json").lines) == 10
 
 
 def test_it_publishes_verdicts_and_stops_on_a_signal(store_path, tmp_path):

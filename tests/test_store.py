@@ -55,7 +55,7 @@ def test_simulate_enroll_verify_and_audit(rfprint, recordings):
     assert rfprint("verify", "s.db", passed).status == 0
     keys = {"tid", "checks", "code", "time", "station"}
     assert all(keys <= line.keys() for line in genuine.lines + clones.lines)
-    audit = rfprint("tags", "audit", "s.db", "--json").lines
+    audit = rfprint("tags", "audit", "s.db", "--event", "verdict", "--json").lines
     assert [line["verdict"] for line in audit] == [
         line["verdict"] for line in genuine.lines + clones.lines
     ] + ["genuine"]
@@ -249,7 +249,8 @@ def test_a_store_of_format_1_opens_whole(rfprint, tmp_path):
         "reference": False,
     }
     assert [line["verdict"] for line in rfprint("tags", "audit", "old.db", "--json").lines] == [
-        "inconclusive"
+        "inconclusive",
+        None,  # the upgrade
     ]
     assert rfprint("tags", "remeasure", "old.db").status == 0
     assert rfprint("tags", "show", "old.db", "sample", "--json").lines[0][
@@ -263,7 +264,7 @@ def test_a_migrated_store_has_all_that_it_had_and_the_new_layout(tmp_path, store
         "SELECT id, name, epc, product FROM tags",
         "SELECT id, tag, source, enrolled_at, reads FROM placements",
         "SELECT * FROM replies",
-        "SELECT id, at, record FROM audit",
+        "SELECT id, at, record FROM audit LIMIT 1",
     ]
     layout = (
         "SELECT one.name, columns.name, columns.type FROM sqlite_master AS one "
@@ -304,4 +305,8 @@ def test_a_store_of_format_2_opens_whole(tmp_path):
         clocks = [one.mean[0] for one in (first.measured(), second.measured(), second.corrected())]
         assert (clocks[1] - clocks[0] > 2500, abs(clocks[2] - clocks[0]) < 1500) == (True, True)
         assert len(store.calibrations("b", first.link, "inlay")) == store.measure_again() == 1
-        assert [entry["code"] for entry in store.audit()] == ["other-tid"]
+        assert [entry.get("code", entry["event"]) for entry in store.audit()] == [
+            "other-tid",
+            "upgrade",
+            "remeasurement",
+        ]

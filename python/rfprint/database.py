@@ -12,6 +12,8 @@ from typing import Any, ClassVar, TypeVar
 
 from rfprint.errors import InputError
 
+WRITER_WAIT_S = 60  # for another writer, which may be enrolling a folder of recordings
+
 Kind = TypeVar("Kind", bound="Database")
 
 
@@ -39,12 +41,13 @@ class Database:
         self._place = self.path.absolute()  # whatever the working folder becomes
         self._is_new, self._was_filled = not self._place.exists(), False
         self._known_columns: dict[str, list[str]] = {}
+        self.is_copy = False  # of an older file that may not be written
         self._connect()
 
     def _connect(self) -> None:
         with self._explained():
             self._db = sqlite3.connect(
-                self._place, timeout=60, isolation_level=None, check_same_thread=False
+                self._place, timeout=WRITER_WAIT_S, isolation_level=None, check_same_thread=False
             )
             self._file = self._identity()
             self._db.execute("PRAGMA trusted_schema = OFF")
@@ -114,6 +117,10 @@ class Database:
             self._known_columns[table] = [row[0] for row in rows]
         return self._known_columns[table]
 
+    def tables_and_indexes(self) -> set[str]:
+        query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'index')"
+        return {name for (name,) in self._rows(query)}
+
     def _insert(self, table: str, *values: Any) -> int:
         self._rows(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", *values)
         return self._rows("SELECT last_insert_rowid()")[0][0]
@@ -139,6 +146,7 @@ class Database:
         """A file that may not be written is read through an upgraded copy."""
         writable = all(os.access(path, os.W_OK) for path in (self._place, self._place.parent))
         if not writable:
+            self.is_copy = True
             with self._explained(), closing(self._db) as original:
                 self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
                 self._db.execute("PRAGMA trusted_schema = OFF")

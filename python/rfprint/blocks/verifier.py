@@ -5,6 +5,7 @@ from typing import Any
 
 from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
 from rfprint.errors import InputError
+from rfprint.tags.audit import check_lot, verdict_settings
 from rfprint.tags.calibrating import Calibrating
 from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import MOST_EPCS, Evidence
@@ -39,6 +40,7 @@ class verifier(MessageBlock):
         keep_samples: bool = False,
         model_only: bool = False,
         replaces: bool = False,
+        lot: str | None = None,
     ) -> None:
         if enroll and calibrate:
             raise InputError("a verifier enrols or calibrates, not both")
@@ -46,6 +48,10 @@ class verifier(MessageBlock):
             raise InputError(f"a calibration takes at least {FEWEST_CALIBRATING_TAGS} tags")
         self._name, self._product, self._station = name or None, product or None, station or None
         check_names(self._station)
+        self.set_lot(lot)
+        self._settings = verdict_settings(
+            false_accept, self._name, self._product, self._station, model_only
+        )
         self._store = Store(store, create=enroll)
         self._period_s, self._keep_samples = period_s, keep_samples and enroll
         self._calibrating = Calibrating(self._store, self._station) if calibrate else None
@@ -64,6 +70,11 @@ class verifier(MessageBlock):
         self._concluded, self._replaces = False, replaces
         self._tids: deque[tuple[float, str, str]] = deque(maxlen=MOST_EPCS)
         self._begin()
+
+    def set_lot(self, lot: str | None) -> None:
+        """For the results from now on."""
+        check_lot(lot)
+        self._lot = lot or None
 
     def close(self) -> None:
         self._store.close()
@@ -146,11 +157,17 @@ class verifier(MessageBlock):
         if self._calibrating is None:
             placements = [(_SOURCE, evidence)]
             return enrol(
-                self._store, placements, self._name, self._product, self._station, self._replaces
+                self._store,
+                placements,
+                self._name,
+                self._product,
+                self._station,
+                self._replaces,
+                self._lot,
             )
         records = self._calibrating.add(_SOURCE, evidence)
         if self._calibrating.tags >= self._calibrating_tags:
-            records[-1]["calibrations"] = self._calibrating.finish()
+            records[-1]["calibrations"] = self._calibrating.finish(self._lot)
             self._calibrating = Calibrating(self._store, self._station)
         return records
 
@@ -168,7 +185,7 @@ class verifier(MessageBlock):
         try:
             verdicts = fault(problem) if problem else judge.judge(evidence)
             verdicts = [verdict.about(**details) for verdict in verdicts]
-            self._store.log(verdicts)
+            self._store.log(verdicts, self._lot, self._settings)
         except InputError as error:  # the store failed, and a verdict that is not on record is none
             verdicts = [verdict.about(**details) for verdict in fault(error)]
         return [verdict.record() for verdict in verdicts]

@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=ADVISED_CALIBRATING_TAGS,
         help="to read with a radio (default %(default)s)",
     )
+    options.add_lot(parser)
     options.add_json(parser)
     live.add_radio_options(parser, required=False)
     live.add_positioner_options(parser)
@@ -37,7 +38,7 @@ def _from_recordings(arguments: argparse.Namespace) -> list[Record]:
         Store(arguments.store) as store,
         ProgressBar("Calibrating", sum(map(len, recordings))) as progress,
     ):
-        return calibrate_recordings(store, recordings, arguments.station, progress)
+        return calibrate_recordings(store, recordings, arguments.station, progress, arguments.lot)
 
 
 def _simulated(station: Any, bench: Any, tags: int) -> Iterator[Record]:

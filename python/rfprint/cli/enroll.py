@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--replace", action="store_true", help="drop what was enrolled for these tags before"
     )
+    options.add_lot(parser)
     options.add_json(parser)
     options.add_sample_options(parser)
 
@@ -50,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.station,
             arguments.keep_samples,
             arguments.replace,
+            arguments.lot,
         )
     results_table(arguments.json).add_all(records)
     return 0

@@ -282,7 +282,7 @@ def station(
         setup.radio,
         setup.reader,
         {"travel_m": travel_m(arguments, setup), "automatic": not arguments.sim} | risk,
-        {"store": arguments.store, "station": arguments.station} | verifier,
+        {"store": arguments.store, "station": arguments.station, "lot": arguments.lot} | verifier,
         setup.positioner,
         arguments.move_timeout,
         getattr(arguments, "publish", None),

@@ -51,6 +51,12 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_lot(parser: Any) -> None:
+    parser.add_argument(
+        "--lot", type=str.strip, help="the batch or order that this belongs to, for the audit log"
+    )
+
+
 def add_seed(parser: Any) -> None:
     parser.add_argument(
         "--seed", type=seed, default=0, help="decides what is simulated (default 0)"

@@ -60,6 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--station", metavar="NAME", help="of this station, for its calibrations and the record"
     )
     options.add_false_accept(parser)
+    options.add_lot(parser)
     options.add_json(parser)
     live.add_radio_options(parser)
     live.add_positioner_options(parser)

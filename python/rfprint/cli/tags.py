@@ -1,25 +1,24 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 import argparse
 import csv
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rfprint.cli import options
+from rfprint.cli import audit, options
 from rfprint.cli.output import Printer, Record, as_text, printable, say
+from rfprint.cli.spreadsheet import add_force, csv_file
 from rfprint.errors import InputError
-from rfprint.files import replacing
 from rfprint.tags.measurements import TRAITS
 from rfprint.tags.store import Store, Tag
 
 ACTIONS = {
     "list": "list the tags",
     "show": "show a tag's placements",
-    "remove": "remove a tag and its samples; its verdicts stay in the audit log",
+    "remove": "remove a tag and its samples; its entries stay in the audit log",
     "reference": "mark a tag as left in the field, where it corrects the station's drift",
     "export": "write every placement's traits as CSV",
-    "audit": "print the audit log",
+    "audit": "print, filter, export or check the audit log",
     "remeasure": "work traits out again, for the placements whose samples were kept",
 }
 
@@ -33,9 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument("tag", help="its name or EPC")
         if name == "export":
             action.add_argument("file")
-            action.add_argument(
-                "--force", action="store_true", help="replace the file if it exists"
-            )
+            add_force(action)
+        if name == "remove":
+            options.add_lot(action)
+        if name == "audit":
+            audit.configure(action)
         if name == "reference":
             action.add_argument("--off", action="store_true", help="make it an ordinary tag again")
         options.add_json(action)
@@ -64,10 +65,6 @@ def _placements(store: Store, tag: Tag) -> Iterator[Record]:
 
 
 def _export(store: Store, path: Path, force: bool) -> None:
-    if path.exists() and path.suffix.lower() != ".csv":
-        raise InputError(f"{path} exists and is not a CSV file; choose another name")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists; choose another name, or add --force to replace it")
     columns = [
         "name",
         "epc",
@@ -83,15 +80,13 @@ def _export(store: Store, path: Path, force: bool) -> None:
         "station",
         "tid",
     ]
-    with replacing(path) as file:
-        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
-        writer = csv.writer(text)
+    with csv_file(path, force) as file:
+        writer = csv.writer(file)
         writer.writerow(columns)
         for tag in store.tags():
             writer.writerows(
                 [as_text(row[key]) for key in columns] for row in _placements(store, tag)
             )
-        text.detach()
 
 
 def _mark_reference(store: Store, tag: Tag, is_reference: bool) -> None:
@@ -122,16 +117,14 @@ def run(arguments: argparse.Namespace) -> int:
                     _placements(store, _find(store, arguments.tag))
                 )
             case "remove":
-                store.remove_tag(tag := _find(store, arguments.tag))
-                say(f"Removed {tag.name}")
+                store.remove_tag(tag := _find(store, arguments.tag), arguments.lot)
+                say(f"Removed {printable(tag.name)}")
             case "reference":
                 _mark_reference(store, _find(store, arguments.tag), not arguments.off)
             case "export":
                 _export(store, Path(arguments.file), arguments.force)
             case "audit":
-                Printer(arguments.json, at=25, epc=24, verdict=12, score=8, recording=0).add_all(
-                    store.audit()
-                )
+                return audit.run(store, arguments)
             case "remeasure":
                 say(f"Measured {store.measure_again()} placements")
     return 0

@@ -85,19 +85,19 @@ class Calibrating:
         self._witnesses.append(_Witness(source, tag, seen.link, own, placement))
         return None
 
-    def finish(self) -> list[Record]:
+    def finish(self, lot: str | None = None) -> list[Record]:
         """Stores a calibration for each product and link that has enough tags."""
         groups: dict[tuple[int, str], list[_Witness]] = {}
         for witness in self._witnesses:
             key = self._store.link_id(witness.link) or 0, witness.tag.product
             groups.setdefault(key, []).append(witness)
         with self._store.transaction():
-            records = [self._calibrate(*key, group) for key, group in groups.items()]
+            records = [self._calibrate(*key, group, lot) for key, group in groups.items()]
         if not any(record["calibrated"] for record in records):
             raise InputError(records[0]["status"] if records else _too_few(0))
         return records
 
-    def _calibrate(self, link: int, product: str, group: list[_Witness]) -> Record:
+    def _calibrate(self, link: int, product: str, group: list[_Witness], lot: str | None) -> Record:
         station, first = self._knowledge.station, group[0]
         # The target is how the tags were first enrolled, whatever was added since.
         like = most_like([one.own[0] for one in group], first.own[0])
@@ -110,7 +110,13 @@ class Calibrating:
         notes = [f"left out {source}, which is unlike the others" for source in strays]
         if tags < FEWEST_CALIBRATING_TAGS:
             return record | {"calibrated": False, "status": "; ".join([_too_few(tags), *notes])}
-        self._store.add_calibration(station, link, product, tags, found.correction)
+        used = [one for one, stray in zip(group, found.strays) if not stray]
+        settings = {
+            "station": station or None,
+            "used": [{"name": one.tag.name, "recording": one.source} for one in used],
+        }
+        with self._store.logged_as("calibration", lot, settings):
+            self._store.add_calibration(station, link, product, tags, found.correction)
         moved = [one.placement.mean - found.correction.apply(one.placement).mean for one in group]
         shifts = dict(zip(TRAITS, np.median(moved, axis=0).tolist()))
         changes = [change.what for change in first.placement.changes_since(catalogue.like)]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from rfprint.errors import InputError
+from rfprint.tags.audit import check_lot
 from rfprint.tags.correction import Correction
 from rfprint.tags.decode import Read, why_no_epc
 from rfprint.tags.evidence import Evidence
@@ -54,11 +55,13 @@ def enrol(
     product: str | None = None,
     station: str | None = None,
     replaces: bool = False,
+    lot: str | None = None,
 ) -> list[dict[str, Any]]:
     """Each placement is a source's name and its evidence. Its replies' samples are stored if it was
     gathered with `keep_samples`. If any placement is refused, the store stays as it was.
     With `replaces`, what was enrolled under each tag's name before this call goes."""
     check_names(name, product)
+    check_lot(lot)
     knowledge = Knowledge(store, station)
     replaced: set[str] | None = set() if replaces else None
     with store.transaction():
@@ -66,7 +69,7 @@ def enrol(
         added = [
             one
             for source, evidence in placements
-            for one in _add_all(knowledge, source, evidence, name, product, replaced)
+            for one in _add_all(knowledge, source, evidence, name, product, replaced, lot)
         ]
         knowledge.is_held = False
         for one in reversed(added):
@@ -81,6 +84,7 @@ def _add_all(
     name: str | None,
     product: str | None,
     replaced: set[str] | None,
+    lot: str | None,
 ) -> Iterator[_Added]:
     field = knowledge.field(evidence.presentations())
     if not field.subjects:
@@ -103,13 +107,17 @@ def _add_all(
         if replaced is not None and own_name not in replaced:
             replaced.add(own_name)
             for old in knowledge.store.tags(name=own_name):
-                knowledge.store.remove_tag(old)
+                knowledge.store.remove_tag(old, lot, replaced=True)
                 own_product = own_product or old.product
-        tag = _tag_for(knowledge.store, source, seen, own_name, own_product)
-        if tag.product in field.shifts and field.shifts[tag.product] is None:
-            raise InputError(f"{source}: {words('reference-differs')}")
-        correction = knowledge.correction(seen, tag.product, field.shifts.get(tag.product))
-        yield _add(knowledge, source, tag, seen, windows[seen.epc], correction)
+        settings = {"name": name, "product": product, "station": knowledge.station or None}
+        more = {"replace": replaced is not None, "keep_samples": bool(windows[seen.epc])}
+        with knowledge.store.logged_as("enrolment", lot, settings | more):
+            tag = _tag_for(knowledge.store, source, seen, own_name, own_product)
+            if tag.product in field.shifts and field.shifts[tag.product] is None:
+                raise InputError(f"{source}: {words('reference-differs')}")
+            correction = knowledge.correction(seen, tag.product, field.shifts.get(tag.product))
+            added = _add(knowledge, source, tag, seen, windows[seen.epc], correction)
+        yield added
 
 
 def _names(
@@ -187,10 +195,10 @@ def _add(
                 "stored but not counted: it lies as it did before; lift it and put it back"
             )
         stored = replace(seen, placement=placement)
-        added = store.add_placement(tag, stored, source, windows, correction, counted=not notes)
-        number = None if notes else added
         if (model := model_of(tag.tid)) and "slow_mean_us" in seen.silicon:
             store.set_signature(tag, model, seen.silicon)
+        added = store.add_placement(tag, stored, source, windows, correction, counted=not notes)
+        number = None if notes else added
     if serial_end(tag.tid):
         twins = [one.epc for one in store.tags(2, tid=tag.tid) if one.id != tag.id]
         notes += [f"its TID is also enrolled with the EPC {epc}" for epc in twins]

@@ -7,6 +7,7 @@ from typing import Any
 
 from rfprint.errors import InputError
 from rfprint.recording import Recording
+from rfprint.tags.audit import check_lot
 from rfprint.tags.calibrating import Calibrating
 from rfprint.tags.decode import Decoding, Progress
 from rfprint.tags.enrolment import enrol
@@ -32,6 +33,7 @@ def enrol_recordings(
     station: str | None = None,
     keep_samples: bool = False,
     replaces: bool = False,
+    lot: str | None = None,
 ) -> list[dict[str, Any]]:
     """One recording is one placement."""
 
@@ -43,7 +45,7 @@ def enrol_recordings(
         evidence.labels = recording.labels
         return recording.name, evidence
 
-    return enrol(store, map(placement, recordings), name, product, station, replaces)
+    return enrol(store, map(placement, recordings), name, product, station, replaces, lot)
 
 
 def calibrate_recordings(
@@ -51,8 +53,10 @@ def calibrate_recordings(
     recordings: Iterable[Recording],
     station: str | None = None,
     progress: Progress | None = None,
+    lot: str | None = None,
 ) -> list[dict[str, Any]]:
     """A record for each tag in each recording, and then for each calibration."""
+    check_lot(lot)
     calibrating = Calibrating(store, station)
     records = [
         record
@@ -60,7 +64,7 @@ def calibrate_recordings(
         for record in calibrating.add(recording.name, gather(Decoding(recording, False, progress)))
     ]
     try:
-        return records + calibrating.finish()
+        return records + calibrating.finish(lot)
     except InputError as error:
         unused = [f"{one['recording']} was {one['status']}" for one in records if not one["used"]]
         raise InputError("; ".join([str(error), *unused[:1]])) from error

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from rfprint import _core
-from rfprint.database import Database, now, storable
+from rfprint.database import now, storable
 from rfprint.errors import InputError
 from rfprint.tags import store_rows
+from rfprint.tags.audit import AUDIT_SCHEMA, PAGE, AuditedDatabase
 from rfprint.tags.correction import UNCORRECTED, Correction
 from rfprint.tags.decode import Read
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.measurements import SHAPE, TRAITS, VERSIONS, by_trait, silicon
 from rfprint.tags.measurements.station import StationState
 from rfprint.tags.placement import Link, Placement, Presentation
-from rfprint.verdict import Verdict
 
 POPULATION_TAGS = 1000  # the newest; more would add nothing to the estimates
 PROFILE_TAGS = 200  # likewise
@@ -57,9 +57,8 @@ CREATE TABLE replies (id INTEGER PRIMARY KEY,
     placement INTEGER NOT NULL REFERENCES placements ON DELETE CASCADE,
     exchange TEXT NOT NULL, iq BLOB NOT NULL);
 CREATE INDEX replies_by_placement ON replies (placement);
-CREATE TABLE audit (id INTEGER PRIMARY KEY, at TEXT NOT NULL, record TEXT NOT NULL,
-    checksum INTEGER);
-{_SINCE_VERSION_2}
+{_SINCE_VERSION_2};
+{AUDIT_SCHEMA}
 """
 _CHECKED_TABLES = ("settings", "links", "tags", "placements", "audit")
 # Version 1 is altered where it lies, as its replies can take gigabytes.
@@ -142,8 +141,24 @@ def _digest(samples: Sequence[bytes]) -> str:
     return hashlib.sha256(b"".join(samples)).hexdigest()
 
 
-class Store(Database):
-    APPLICATION_ID, FORMAT_VERSION, SCHEMA, KIND = 0x52465054, 2, _SCHEMA, "tag store"  # "RFPT"
+def _one_line(text: bytes) -> str:
+    return text.decode(errors="replace").replace("\n", " ")
+
+
+def _about(tag: Tag) -> dict[str, Any]:
+    return {
+        "epc": tag.epc,
+        "name": tag.name,
+        "tid": tag.tid or None,
+        "product": tag.product or None,
+    }
+
+
+class Store(AuditedDatabase):
+    """The tag store at `path`, as a context manager. With `create`, a missing one is made at the
+    first change. An older one is upgraded. Each change is logged in its own transaction."""
+
+    APPLICATION_ID, FORMAT_VERSION, SCHEMA, KIND = 0x52465054, 3, _SCHEMA, "tag store"  # "RFPT"
 
     def __init__(self, path: str | Path, create: bool = False) -> None:
         if not create and not Path(path).exists():
@@ -152,10 +167,8 @@ class Store(Database):
         if self._is_blank():
             if not create:
                 raise InputError(f"{path} is empty; enrol tags with `rfprint enroll`")
-        elif self._version() < self.FORMAT_VERSION:
-            self._upgrade(self._from_version_1)
-        elif self.setting("measurements") not in (None, VERSIONS):
-            self._upgrade(self.measure_again)
+        elif self._version() < self.FORMAT_VERSION or self._was_measured_otherwise():
+            self._upgrade(self._bring_up_to_date)
 
     # Rows, each with its checksum.
 
@@ -195,8 +208,8 @@ class Store(Database):
 
     def revise(self) -> None:
         if not (revision := self.revision()):
-            self.set_setting("measurements", VERSIONS)
-        self.set_setting("revision", revision + 1)
+            self._put("settings", "measurements", _dumps(VERSIONS))
+        self._put("settings", "revision", _dumps(revision + 1))
 
     def setting(self, key: str) -> Any:
         rows = self._get("settings", "WHERE key = ?", key)
@@ -204,7 +217,8 @@ class Store(Database):
 
     def set_setting(self, key: str, value: Any) -> None:
         with self.transaction():
-            self._put("settings", key, _dumps(value))
+            self._put("settings", key, text := _dumps(value))
+            self._note("setting", f"set {key}", key=key, value=json.loads(text))
 
     # Tags.
 
@@ -227,16 +241,34 @@ class Store(Database):
         ]
 
     def add_tag(self, name: str, epc: str, product: str) -> Tag:
-        return Tag(self._put("tags", None, name, epc, product, "", False), name, epc, product)
+        with self.transaction():
+            tag = Tag(self._put("tags", None, name, epc, product, "", False), name, epc, product)
+            self._note("tag", f"added the tag {name}", **_about(tag), reference=False)
+        return tag
 
     def change_tag(self, tag: Tag) -> None:
+        """Stores the fields of `tag` under its `id`."""
         with self.transaction():
+            before = [Tag(*row) for row in self._get("tags", "WHERE id = ?", tag.id, skip=True)]
+            if before == [tag]:
+                return
             self._put("tags", *astuple(tag))
+            old = vars(before[0]) if before else {}
+            changes = ", ".join(
+                f"{key} to {value!r}" for key, value in vars(tag).items() if old.get(key) != value
+            )
+            reason = f"changed {tag.name}: {changes}"
+            self._note("tag", reason, **_about(tag), reference=bool(tag.is_reference))
 
-    def remove_tag(self, tag: Tag) -> None:
-        with self.transaction():
+    def remove_tag(self, tag: Tag, lot: str | None = None, replaced: bool = False) -> None:
+        """Removes a tag with its placements. The log records the `lot`, and whether it is being
+        `replaced` by a new enrolment. Its earlier entries stay."""
+        with self.logged_as("removal", lot, {"replace": replaced}):
+            (count,) = self._rows("SELECT count(*) FROM placements WHERE tag = ?", tag.id)[0]
             self._rows("DELETE FROM tags WHERE id = ?", tag.id)
             self.revise()
+            reason = f"removed {tag.name}" + ", to enrol it afresh" * replaced
+            self._note("removal", reason, **_about(tag), placements=count)
 
     # Placements.
 
@@ -257,20 +289,35 @@ class Store(Database):
     ) -> int:
         link, placement = seen.link, seen.placement
         assert placement is not None
-        link_id = self.link_id(link) or self._put(
-            "links", None, float(link.blf_hz), link.miller, link.pilot, float(link.rtcal_s)
-        )
         samples = [window["iq"].astype("<c8").tobytes() for window in windows]
         digest = _digest(samples or [placement.mean.tobytes(), seen.rn16s.tobytes()])
         record = store_rows.correction_record(correction)
-        row = Enrolled(
-            0, tag.id, link_id, source, digest, now(), 0, 0.0, "", counted and placement.usable,
-            b"", None if correction is UNCORRECTED else _dumps(record),
-        ).with_placement(placement, seen.rn16s)  # fmt: skip
-        number = self._put("placements", None, *astuple(row)[1:])
-        for window, iq in zip(windows, samples):
-            self._insert("replies", number, _dumps({k: window[k] for k in _core.EXCHANGE_KEYS}), iq)
-        self.revise()
+        with self.transaction():
+            link_id = self.link_id(link) or self._put(
+                "links", None, float(link.blf_hz), link.miller, link.pilot, float(link.rtcal_s)
+            )
+            row = Enrolled(
+                0, tag.id, link_id, source, digest, now(), 0, 0.0, "", counted and placement.usable,
+                b"", None if correction is UNCORRECTED else _dumps(record),
+            ).with_placement(placement, seen.rn16s)  # fmt: skip
+            number = self._put("placements", None, *astuple(row)[1:])
+            for window, iq in zip(windows, samples):
+                self._insert(
+                    "replies", number, _dumps({k: window[k] for k in _core.EXCHANGE_KEYS}), iq
+                )
+            self.revise()
+            self._note(
+                "enrolment",
+                f"enrolled {tag.name}"
+                + f" from {source}" * bool(source)
+                + ", but it is not counted" * (not row.counted),
+                **_about(tag),
+                station=placement.station.name or None,
+                recording=source or None,
+                placement=number,
+                counted=bool(row.counted),
+                digest=digest,
+            )
         return number
 
     def enrolled(self, tag: Tag) -> list[Enrolled]:
@@ -350,19 +397,55 @@ class Store(Database):
                     if new := self._measured_again(old, old.measured().station.name):
                         self._put("placements", *astuple(new))
                         count += 1
-            self.set_setting("measurements", VERSIONS)
+            self._put("settings", "measurements", _dumps(VERSIONS))
             self.revise()
+            reason = f"measured {count} placements again"
+            self._note("remeasurement", reason, placements=count, measurements=VERSIONS)
+        return count
+
+    # Upgrades.
+
+    def _was_measured_otherwise(self) -> bool:
+        return self.setting("measurements") not in (None, VERSIONS)
+
+    def _bring_up_to_date(self) -> None:
+        """Under the write lock, so it finds out whether another process was first."""
+        if (version := self._version()) == 1:
+            self._from_version_1()
+        if version < self.FORMAT_VERSION:
+            older = self._from_version_2()
+            self._rows(f"PRAGMA user_version = {self.FORMAT_VERSION}")
+            reason = f"upgraded the store from format {version}; entries chained now: {older}"
+            self._note("upgrade", reason, from_format=version, to_format=self.FORMAT_VERSION)
+        if self._was_measured_otherwise():
+            self.measure_again()
+
+    def _from_version_2(self) -> int:
+        """Returns how many entries the log had."""
+
+        def entries() -> Iterator[tuple[int, str, str, bool]]:
+            # As bytes, so that one damaged entry does not keep the store shut.
+            query = f"""SELECT id, CAST(at AS BLOB), CAST(record AS BLOB), checksum FROM unchained
+                ORDER BY id LIMIT {PAGE}"""
+            while rows := self._rows(query):
+                # Page by page, so that the new table takes the old one's room in the file.
+                self._rows("DELETE FROM unchained WHERE id <= ?", rows[-1][0])
+                for number, *texts, checksum in rows:
+                    at, record = (_one_line(text or b"") for text in texts)
+                    yield number, at, record, _checksum((number, at, record)) == checksum
+
+        for statement in f"ALTER TABLE audit RENAME TO unchained; {AUDIT_SCHEMA}".split(";"):
+            self._rows(statement)
+        count = self._chain_older_entries(entries())
+        self._rows("DROP TABLE unchained")
         return count
 
     def _from_version_1(self) -> None:
-        if self._version() != 1:  # another process was first
-            return
         old = {
             row[0]: row[1:] for row in self._rows("SELECT id, sample_rate, reply_bits FROM links")
         }
         for statement in _FROM_VERSION_1.split(";"):
             self._rows(statement)
-        self._rows(f"PRAGMA user_version = {self.FORMAT_VERSION}")
         for table in set(_CHECKED_TABLES) - {"placements"}:
             for *row, _ in self._rows(f"SELECT * FROM {table}"):
                 self._put(table, *row)
@@ -395,8 +478,11 @@ class Store(Database):
     # Silicon signatures: the newest of each tag.
 
     def set_signature(self, tag: Tag, model: str, signature: silicon.Signature) -> None:
-        self._put("signatures", tag.id, model, silicon.VERSION, _dumps(signature))
-        self.revise()
+        with self.transaction():
+            self._put("signatures", tag.id, model, silicon.VERSION, text := _dumps(signature))
+            self.revise()
+            reason = f"stored the silicon signature of {tag.name}"
+            self._note("tag", reason, **_about(tag), signature=json.loads(text))
 
     def signature(self, tag: Tag) -> silicon.Signature | None:
         rows = self._get("signatures", "WHERE tag = ? AND version = ?", tag.id, silicon.VERSION)
@@ -410,7 +496,7 @@ class Store(Database):
     def probed_models(self) -> list[str]:
         return [model for (model,) in self._rows("SELECT DISTINCT model FROM signatures")]
 
-    # Calibrations and the audit log.
+    # Calibrations.
 
     def add_calibration(
         self, station: str, link: int, product: str, tags: int, correction: Correction
@@ -419,20 +505,17 @@ class Store(Database):
         with self.transaction():
             self._put("calibrations", None, now(), station, link, product, tags, record)
             self.revise()
+            self._note(
+                "calibration",
+                f"calibrated {station or 'the station'} from {tags} tags",
+                station=station or None,
+                product=product or None,
+                tags=tags,
+                correction=json.loads(record),
+            )
 
     def calibrations(self, station: str, link: int, product: str) -> list[Correction]:
         """Newest first."""
         clause = "WHERE station = ? AND link = ? AND product = ? ORDER BY id DESC"
         rows = self._get("calibrations", clause, station, link, product)
         return [store_rows.correction_from(json.loads(row[-1])) for row in rows]
-
-    def log(self, verdicts: list[Verdict]) -> None:
-        with self.transaction():
-            for verdict in verdicts:
-                self._put("audit", None, now(), json.dumps(verdict.record()))
-
-    def audit(self) -> Iterator[dict[str, Any]]:
-        last = 0
-        while rows := self._get("audit", "WHERE id > ? ORDER BY id LIMIT 1000", last):
-            yield from ({"at": at, **self._json(record)} for _, at, record in rows)
-            last = rows[-1][0]
