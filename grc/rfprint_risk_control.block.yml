@@ -94,7 +94,7 @@ documentation: |
   Lets a tag's reads through only from a position where their SNR is good, moving it if need be.
 
   in: reads and failures (both ports of the receiver).
-  start: any message begins an inspection. With Start On New Tag, so does a tag's arrival.
+  start: any message begins an inspection. With Start On New Tag, so does a tag's arrival; turn that off behind a Line Trigger.
   move, position: to and from a Positioner Link.
   out: the reads, then an "end" PDU with the moves, the distance and any problem.
   status: the SNR at each position tried.

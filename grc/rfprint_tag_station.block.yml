@@ -105,6 +105,16 @@ parameters:
   label: Positioner
   dtype: string
   default: ''
+- id: trigger
+  label: Trigger
+  dtype: string
+  default: ''
+  hide: ${ 'none' if trigger else 'part' }
+- id: lot
+  label: Lot
+  dtype: string
+  default: ''
+  hide: ${ 'none' if lot else 'part' }
 - id: reader
   label: More for Gen2 Reader
   dtype: raw
@@ -162,9 +172,12 @@ templates:
         dict(region=${region}, frequency_hz=${frequency_hz}, amplitude=${amplitude}, tid_words=${tid_words}) | ${reader},
     % endif
         ${risk},
-        dict(store=${store}, enroll=${enroll}, false_accept=${false_accept}) | ${verifier},
+        dict(store=${store}, enroll=${enroll}, false_accept=${false_accept}, lot=${lot}) | ${verifier},
         ${positioner},
+        trigger=${trigger},
     )
+  callbacks:
+  - verifier.set_lot(${lot})
 documentation: |
   The whole station, as `rfprint station` runs it: radio, reader, receiver, risk control, positioner and verifier. THIS BLOCK TRANSMITS, once a region is chosen, unless it listens to its input.
 
@@ -174,6 +187,8 @@ documentation: |
 
   Preset: n210, b2xx, x3xx, lime, bladerf or pluto (default: by the arguments). Gains that are None come from it.
   Positioner: its address; with none, nothing moves. The travel is asked of it, and the threshold and the SNR map come from the store.
+  Trigger: an address such as tcp://127.0.0.1:5594, at which a production line asks for each inspection and is answered. With one, no inspection starts by itself.
+  Lot: the batch that the tags belong to, for the audit log. It may be changed while running.
   More for...: dicts of further arguments to those blocks.
 
   With a USRP, add a Python Snippet for "Main - After Init" that calls this block's arm(), which starts both streams at one time.

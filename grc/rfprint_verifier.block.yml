@@ -38,6 +38,11 @@ parameters:
   dtype: string
   default: ''
   hide: part
+- id: lot
+  label: Lot
+  dtype: string
+  default: ''
+  hide: part
 - id: calibrate
   label: Calibrating Tags
   dtype: int
@@ -63,23 +68,30 @@ outputs:
 - domain: message
   id: out
   optional: true
+- domain: message
+  id: answer
+  optional: true
 asserts:
 - ${ 1e-6 <= false_accept <= 0.5 }
 - ${ period_s > 0 }
 templates:
   imports: import rfprint
-  make: rfprint.verifier(store=${store}, enroll=${enroll}, false_accept=${false_accept}, name=${name_}, product=${product}, period_s=${period_s}, station=${station}, calibrate=${calibrate}, keep_samples=${keep_samples})
+  make: rfprint.verifier(store=${store}, enroll=${enroll}, false_accept=${false_accept}, name=${name_}, product=${product}, period_s=${period_s}, station=${station}, calibrate=${calibrate}, keep_samples=${keep_samples}, lot=${lot})
+  callbacks:
+  - set_lot(${lot})
 documentation: |
   Says whether a tag is the enrolled chip, or enrols it as one more placement.
 
   in: reads, from Tag Features.
   tids: the reader's reads port, to enrol and check each tag's TID.
   out: a PDU for each verdict, whose vector is a JSON object. Verdicts also go to the store's audit log.
+  answer: for a Line Trigger.
 
   A placement ends when Risk Control says so. Without it, a placement ends with the stream or, when verifying, after Period.
   Name: the tag to enrol or to check against (default: by EPC).
   Product: the product line to enrol under, or to check for in place of the tag's own chip.
   Station: its name, for its calibrations and for the record.
+  Lot: the batch that the tags belong to, for the audit log. It may be changed while running.
   Calibrating Tags: if not 0, that many enrolled tags calibrate the station, and none is judged.
   Keep Samples: also store the replies, so that they can be measured again.
 file_format: 1

@@ -25,6 +25,7 @@ _HOMES = {
     "blocks.verifier": ["verifier"],
     "blocks.risk_control": ["risk_control"],
     "blocks.positioner_link": ["positioner_link"],
+    "blocks.line_trigger": ["line_trigger"],
     "blocks.verdict_sink": ["verdict_sink"],
     "blocks.recording": ["recording_source", "recording_sink"],
     "blocks.dashboard": ["dashboard"],

@@ -9,17 +9,27 @@ import pmt
 
 from rfprint.blocks.messages import MessageBlock, pack, pdu, unpack
 from rfprint.tags.decode import Read
-from rfprint.tags.inspection import DEFAULT_READS, Inspection, Policy
+from rfprint.tags.inspection import (
+    DEFAULT_MOVES,
+    DEFAULT_READS,
+    MOVE_WAIT_S,
+    SETTLE_S,
+    Inspection,
+    Policy,
+)
+from rfprint.tags.line_protocol import STOPPING
 from rfprint.tags.search import Plan
 from rfprint.tags.store import Store
 
 ABSENCE_S = 0.7  # unread for this long, a tag has been taken away
+TICK_S = 0.05  # by which a time limit may be overrun
 
 
 class risk_control(MessageBlock):
     """Lets a tag's reads through only from a position where their SNR is good, and then sends an
     `end` PDU. `in` takes the reads and the decoder's failures. An inspection begins with any
-    message on `start` or, with `automatic`, when a new tag is read.
+    message on `start` or, with `automatic`, when a new tag is read. A line trigger's request is
+    handed on in that `end` PDU.
 
     Without `travel_m` nothing is moved. A `store` supplies the threshold and the map that were
     learned for `power_db`. `request` pauses the reader's silicon probe once that is whole."""
@@ -28,15 +38,16 @@ class risk_control(MessageBlock):
         self,
         travel_m: tuple[float, float] | None = None,
         threshold_db: float | None = None,
-        most_moves: int = 6,
+        most_moves: int = DEFAULT_MOVES,
         reads: int = DEFAULT_READS,
         automatic: bool = True,
         store: str | None = None,
         power_db: float = 0.0,
-        settle_s: float = 0.02,
-        move_timeout_s: float = 60.0,
+        settle_s: float = SETTLE_S,
+        move_timeout_s: float = MOVE_WAIT_S,
         paper_search: bool = False,
         needs_few_reads: Callable[[str], bool] = lambda _: False,
+        lag_s: Callable[[], float] = lambda: 0.0,
     ) -> None:
         plan = Plan.from_record(None)
         if store:
@@ -53,6 +64,7 @@ class risk_control(MessageBlock):
             move_timeout_s,
             paper_search,
             needs_few_reads,
+            lag_s,
         )
         super().__init__(
             {"in": self._hear, "start": self._start, "position": self._position},
@@ -61,6 +73,9 @@ class risk_control(MessageBlock):
         self._automatic, self._probing = automatic, True
         self._inspection: Inspection | None = None
         self._number = self._request = 0
+        self._asked: tuple[dict[str, Any], bytes] = {}, b""  # by a line trigger
+        self._moving_until_s = -math.inf  # while a move has had no answer
+        self._held_move_m: float | None = None
         self._last_seen_s: dict[str, float] = {}
         self._began_s = math.inf  # when the inspection first heard anything
         self._stopping = threading.Event()
@@ -79,7 +94,7 @@ class risk_control(MessageBlock):
         return True
 
     def _keep_time(self) -> None:
-        while not self._stopping.wait(0.1):
+        while not self._stopping.wait(TICK_S):
             with self.lock:
                 if running := self._running():
                     running.tick(time.monotonic())
@@ -87,15 +102,23 @@ class risk_control(MessageBlock):
     def _running(self) -> Inspection | None:
         return self._inspection if self._inspection and not self._inspection.done else None
 
-    def _start(self, _: Any, from_s: float = math.inf) -> None:
+    def _start(self, message: Any, from_s: float = math.inf) -> None:
+        asked = {} if message is None else _triggers_keys(message)
+        if "cancel" in asked:
+            if (running := self._running()) and asked["cancel"] == self._asked[0].get("ticket"):
+                running.fail("the station stopped first", STOPPING)
+            return
+        keys = {key: asked[key] for key in ("ticket", "until_s")} if asked else {}
+        request = asked["json"].tobytes() if asked else b""
         if running := self._running():
             running.fail("another tag was presented first")
         self._number += 1
-        self._began_s = math.inf
+        self._began_s, self._asked = math.inf, (keys, request)
         self.send(
             "status", pack({"inspection": self._number, "threshold_db": self.policy.threshold_db})
         )
-        self._inspection = Inspection(self.policy, self, time.monotonic(), from_s)
+        until_s = float(keys.get("until_s", math.inf))
+        self._inspection = Inspection(self.policy, self, time.monotonic(), from_s, until_s)
 
     def _hear(self, message: Any) -> None:
         read = unpack(message) | {"message": message}
@@ -124,12 +147,18 @@ class risk_control(MessageBlock):
 
     def _position(self, message: Any) -> None:
         reply = unpack(message)
-        if (running := self._running()) and reply["id"] == self._request:
-            self._request += 1
-            if "problem" in reply:
-                running.fail(f"the positioner failed: {reply['problem']}")
-            else:
-                running.arrived(reply["distance_m"], time.monotonic())
+        if reply["id"] != self._request:
+            return
+        self._request += 1
+        self._moving_until_s = -math.inf
+        if (running := self._running()) is None:
+            return
+        if self._held_move_m is not None:  # this answers an earlier inspection's move
+            self.request_move(self._held_move_m)
+        elif "problem" in reply:
+            running.fail(f"the positioner failed: {reply['problem']}")
+        else:
+            running.arrived(reply["distance_m"], time.monotonic())
 
     def end_of_stream(self) -> None:
         if running := self._running():
@@ -138,6 +167,12 @@ class risk_control(MessageBlock):
     # What an inspection calls.
 
     def request_move(self, distance_m: float) -> None:
+        """Moves do not queue behind a slow one, or they would be made after their inspections."""
+        if time.monotonic() < self._moving_until_s:
+            self._held_move_m = distance_m
+            return
+        self._held_move_m = None
+        self._moving_until_s = time.monotonic() + self.policy.move_timeout_s
         self._request += 1
         self.send("move", pack({"id": self._request, "distance_m": distance_m}))
 
@@ -156,4 +191,14 @@ class risk_control(MessageBlock):
         self.send("out", pmt.cons(pack({"inspection": self._number}, metadata), baseband))
 
     def conclude(self, outcome: dict[str, Any]) -> None:
-        self.send("out", pdu({"type": "end", "inspection": self._number, **outcome}))
+        keys, request = self._asked
+        self._held_move_m = None
+        self.send("out", pdu({"type": "end", "inspection": self._number} | outcome | keys, request))
+
+
+def _triggers_keys(message: Any) -> dict[str, Any]:
+    """Any other message starts an inspection too, and gives none."""
+    if not (pmt.is_pdu(message) and pmt.is_u8vector(pmt.cdr(message))):
+        return {}
+    fields = unpack(message, "json")
+    return fields if fields.keys() & {"ticket", "cancel"} else {}

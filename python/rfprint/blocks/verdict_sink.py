@@ -7,7 +7,7 @@ from typing import Any
 import zmq
 
 from rfprint.blocks.messages import MessageBlock, unpack
-from rfprint.sockets import bound
+from rfprint.sockets import bound, close_once_sent
 
 
 def print_json(record: dict[str, Any]) -> None:
@@ -21,13 +21,15 @@ class verdict_sink(MessageBlock):
     def __init__(
         self, address: str | None = None, on_record: Callable[[dict[str, Any]], None] = print_json
     ) -> None:
-        self._socket = bound(zmq.PUB, address) if address else None
+        self._socket = bound(zmq.PUB, address, own_context=True) if address else None
         super().__init__({"in": self._deliver})
         self._on_record, self._numbers = on_record, itertools.count(1)
 
     def close(self) -> None:
-        if self._socket:
-            self._socket.close(linger=500)
+        """Call it once the flowgraph has stopped. It delivers what was still on its way."""
+        self._take_waiting()
+        if self._socket and not self._socket.closed:
+            close_once_sent(self._socket)
 
     def _deliver(self, message: Any) -> None:
         fields = unpack(message, "json")

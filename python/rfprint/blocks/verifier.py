@@ -1,23 +1,22 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
+import json
+import math
 from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from rfprint.blocks.messages import MessageBlock, result_pdu, unpack
+from rfprint.blocks.messages import MessageBlock, pdu, result_pdu, unpack
 from rfprint.errors import InputError
-from rfprint.tags.audit import check_lot, verdict_settings
-from rfprint.tags.calibrating import Calibrating
-from rfprint.tags.enrolment import enrol
+from rfprint.tags import line_protocol as line
+from rfprint.tags.attending import CalibratingInTurn, Enrolling, Judging, Occasion
+from rfprint.tags.audit import check_lot
 from rfprint.tags.evidence import MOST_EPCS, Evidence
 from rfprint.tags.placement import Link
 from rfprint.tags.store import Store
-from rfprint.tags.verifier import Verifier
 from rfprint.tags.verifier.calibration import FEWEST_CALIBRATING_TAGS
 from rfprint.tags.verifier.knowledge import check_names
-from rfprint.tags.verifier.wording import because
 
 Record = dict[str, Any]
-_SOURCE = "the station"
 _SAME_READ_S = 1e-4  # the reader and the receiver time one reply within this of each other
 
 
@@ -25,7 +24,9 @@ class verifier(MessageBlock):
     """Gathers one placement's reads, then judges them, enrols them, or with `calibrate` uses that
     many tags for a calibration of `station`. A placement ends when risk control says so; without
     it, after `period_s` (when verifying) or at the end of the stream. Each result leaves on `out`
-    as a PDU whose payload is a JSON object. `tids` takes the reader's `reads`, for their TIDs."""
+    as a PDU whose payload is a JSON object. `tids` takes the reader's `reads`, for their TIDs.
+    For a line trigger, `answer` has all the results of a request in one PDU. `lot` goes into the
+    audit log, unless a request gives its own."""
 
     def __init__(
         self,
@@ -46,28 +47,21 @@ class verifier(MessageBlock):
             raise InputError("a verifier enrols or calibrates, not both")
         if 0 < calibrate < FEWEST_CALIBRATING_TAGS:
             raise InputError(f"a calibration takes at least {FEWEST_CALIBRATING_TAGS} tags")
-        self._name, self._product, self._station = name or None, product or None, station or None
-        check_names(self._station)
+        name, product, station = name or None, product or None, station or None
+        check_names(name, product, station)
         self.set_lot(lot)
-        self._settings = verdict_settings(
-            false_accept, self._name, self._product, self._station, model_only
-        )
         self._store = Store(store, create=enroll)
         self._period_s, self._keep_samples = period_s, keep_samples and enroll
-        self._calibrating = Calibrating(self._store, self._station) if calibrate else None
-        self._calibrating_tags, self._verifier = calibrate, None
-        if not (enroll or calibrate):
-            self._verifier = Verifier(
-                self._store,
-                false_accept,
-                self._name,
-                self._product,
-                self._station,
-                watch=True,
-                model_only=model_only,
-            )
-        super().__init__({"in": self._take, "tids": self._note_tid}, ["out"])
-        self._concluded, self._replaces = False, replaces
+        self._work: Enrolling | Judging
+        if enroll:
+            self._work = Enrolling(self._store, name, product, station, replaces)
+        elif calibrate:
+            self._work = CalibratingInTurn(self._store, station, calibrate)
+        else:
+            self._work = Judging(self._store, false_accept, name, product, station, model_only)
+        self._verifier = self._work.verifier if isinstance(self._work, Judging) else None
+        super().__init__({"in": self._take, "tids": self._note_tid}, ["out", "answer"])
+        self._concluded = False
         self._tids: deque[tuple[float, str, str]] = deque(maxlen=MOST_EPCS)
         self._begin()
 
@@ -129,63 +123,30 @@ class verifier(MessageBlock):
                 evidence.add_tid(epc, tid)
         return evidence
 
-    def _conclude(self, outcome: Record) -> None:
+    def _occasion(self, end: Record) -> Occasion:
+        details = {"moves": end.get("moves", 0), "distance_m": end.get("distance_m")}
+        problem, request = end.get("problem"), None
+        if "ticket" in end:
+            request = line.LineRequest(**json.loads(end["baseband"].tobytes()))
+        return Occasion(
+            {"recording": None} | details,
+            (request and request.lot) or self._lot,
+            line.Unmet(end.get("outcome", line.FAULT), problem) if problem else None,
+            end.get("epc"),
+            {"threshold_db": end["threshold_db"]} if "threshold_db" in end else {},
+            request,
+            end.get("until_s", math.inf),
+        )
+
+    def _conclude(self, end: Record) -> None:
         evidence, self._concluded = self._gathered(), True
-        evidence.failures["collision"] += outcome.get("collisions", 0)
-        details = {
-            "recording": None,
-            "moves": outcome.get("moves", 0),
-            "distance_m": outcome.get("distance_m"),
-        }
-        problem, epc = outcome.get("problem"), outcome.get("epc")
-        if self._verifier:
-            records = self._judge(self._verifier, evidence, problem, epc, details)
-        else:
-            try:
-                if problem:
-                    raise InputError(problem)
-                records = [record | details for record in self._learn(evidence)]
-            except InputError as error:
-                status = f"not {'used' if self._calibrating else 'enrolled'}: {error}"
-                records = [details | {"epc": epc, "refused": True, "status": status}]
+        evidence.failures["collision"] += end.get("collisions", 0)
+        records, unmet = self._work.conclude(evidence, self._occasion(end))
         for record in records:
             self.send(
-                "out", result_pdu(record, epc=record["epc"], inspection=outcome.get("inspection"))
+                "out", result_pdu(record, epc=record["epc"], inspection=end.get("inspection"))
             )
-
-    def _learn(self, evidence: Evidence) -> list[Record]:
-        if self._calibrating is None:
-            placements = [(_SOURCE, evidence)]
-            return enrol(
-                self._store,
-                placements,
-                self._name,
-                self._product,
-                self._station,
-                self._replaces,
-                self._lot,
-            )
-        records = self._calibrating.add(_SOURCE, evidence)
-        if self._calibrating.tags >= self._calibrating_tags:
-            records[-1]["calibrations"] = self._calibrating.finish(self._lot)
-            self._calibrating = Calibrating(self._store, self._station)
-        return records
-
-    def _judge(
-        self,
-        judge: Verifier,
-        evidence: Evidence,
-        problem: str | None,
-        epc: str | None,
-        details: Record,
-    ) -> list[Record]:
-        def fault(cause: object) -> list[Any]:
-            return [judge.stamped(because("fault", cause=cause), epc)]
-
-        try:
-            verdicts = fault(problem) if problem else judge.judge(evidence)
-            verdicts = [verdict.about(**details) for verdict in verdicts]
-            self._store.log(verdicts, self._lot, self._settings)
-        except InputError as error:  # the store failed, and a verdict that is not on record is none
-            verdicts = [verdict.about(**details) for verdict in fault(error)]
-        return [verdict.record() for verdict in verdicts]
+        if "ticket" in end:
+            outcome, reason = (unmet.outcome, str(unmet)) if unmet else (line.DONE, "")
+            result = {"outcome": outcome, "reason": reason, "results": records}
+            self.send("answer", pdu({"ticket": end["ticket"]}, json.dumps(result).encode()))

@@ -54,7 +54,7 @@ def _live(arguments: argparse.Namespace) -> Iterator[Record]:
         setup = live.set_up(arguments, cleanup)
         with live.station(arguments, setup, {}, {"calibrate": arguments.tags}) as station:
             say(f"Present {arguments.tags} enrolled tags that you know to be genuine, in turn.")
-            results: Iterator[Record] = iter(station.results.get, None)
+            results = station.each_result()
             if arguments.sim:
                 results = _simulated(station, setup.bench, arguments.tags)
             for record in results:
@@ -70,7 +70,11 @@ def run(arguments: argparse.Namespace) -> int:
     if has_radio == bool(arguments.recordings):
         raise InputError("give either recordings of enrolled tags, or a radio such as --usrp")
     table, all_well = Printer(arguments.json, epc=24, tags=4, status=0), True
-    for record in _live(arguments) if has_radio else _from_recordings(arguments):
-        all_well &= record.get("calibrated", True)
-        table.add_all([{key: record[key] for key in record if key != "calibrations"}])
+    try:
+        for record in _live(arguments) if has_radio else _from_recordings(arguments):
+            all_well &= record.get("calibrated", True)
+            table.add_all([{key: record[key] for key in record if key != "calibrations"}])
+    except KeyboardInterrupt:
+        say("Stopping: it was interrupted before the calibration was finished.")
+        raise
     return 0 if all_well else 1

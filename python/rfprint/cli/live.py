@@ -2,7 +2,6 @@
 """Options and set-up shared by the commands that use a radio."""
 
 import argparse
-import re
 import secrets
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from rfprint.regions import REGIONS, channel_plan
 from rfprint.sim.chips import MEASURED, POPULATIONS
 from rfprint.station.presets import PRESETS
 from rfprint.station.radios import Radio, Soapy, Usrp
+from rfprint.tags import line_protocol
 
 if TYPE_CHECKING:
     from rfprint.station.flowgraph import Station
@@ -37,11 +37,9 @@ _LINK = {
 
 
 def hex_digits(text: str) -> str:
-    """As people copy them: in either case, after 0x, or in groups."""
-    digits = re.sub(r"^0x|[\s:_-]", "", text.strip().lower())
-    if not re.fullmatch("[0-9a-f]+", digits):
+    if (digits := line_protocol.hex_digits(text)) is None:
         raise argparse.ArgumentTypeError(f"must be hex digits, not {text!r}")
-    return digits.upper()
+    return digits
 
 
 def add_memory_options(parser: argparse.ArgumentParser) -> Any:
@@ -254,6 +252,7 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Setup:
         visit,
         arguments.rate,
         arguments.transport_us / 1e6,
+        real_time=bool(getattr(arguments, "trigger", None)),  # or it would race while it waits
         population=arguments.population,
     )
     cleanup.callback(bench.close)
@@ -272,7 +271,11 @@ def travel_m(arguments: argparse.Namespace, setup: Setup) -> tuple[float, float]
 
 
 def station(
-    arguments: argparse.Namespace, setup: Setup, risk: dict[str, Any], verifier: dict[str, Any]
+    arguments: argparse.Namespace,
+    setup: Setup,
+    risk: dict[str, Any],
+    verifier: dict[str, Any],
+    trigger: dict[str, Any] | None = None,
 ) -> "Station":
     """`risk` and `verifier` add to what the options that all such commands share give those
     blocks. This opens the radio."""
@@ -287,6 +290,7 @@ def station(
         arguments.move_timeout,
         getattr(arguments, "publish", None),
         setup.listen_hz,
+        trigger,
     )
 
 

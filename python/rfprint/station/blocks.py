@@ -20,6 +20,8 @@ NO_STREAM = gr.io_signature(0, 0, 0)
 ONE_STREAM = gr.io_signature(1, 1, gr.sizeof_gr_complex)
 # Every read would take over twice as long with its TID.
 OCCASIONAL_TID = {"tid_words": 6, "tid_period_s": 1.0}
+LISTENING_BUFFER = 1 << 20  # samples: half a second at the usual rate, for a host that stalls
+LINK_GRACE_S = 2  # so that the positioner link, which knows why a move failed, gives up first
 WAYS = {
     "direct": "each ACK follows its RN16",
     "streaming": "each ACK starts before its RN16 is all in",
@@ -58,7 +60,7 @@ class RadioLoop(gr.hier_block2):
             if not frequency_hz:
                 raise InputError("listening needs the other reader's frequency")
             radio.open(frequency_hz, transmit=False)
-            radio.source.set_min_output_buffer(1 << 20)
+            radio.source.set_min_output_buffer(LISTENING_BUFFER)
             self.connect(radio.source, self)
             return
         # The reader refuses bad settings, or no region, before any device is opened.
@@ -97,7 +99,9 @@ class tag_station(gr.hier_block2):
     Given a sample rate in place of a radio, it listens to its stream input. Risk control takes its
     threshold and map from the verifier's store, and the travel from the positioner, unless `risk`
     says otherwise. The reader reads TIDs and probes the silicon, unless
-    `reader` says otherwise. Call `arm` just before the flowgraph starts."""
+    `reader` says otherwise. `trigger` is an address at which a line can ask for inspections, or the
+    line trigger's arguments; none then starts by itself. Call `arm` just before the flowgraph
+    starts."""
 
     def __init__(
         self,
@@ -108,12 +112,18 @@ class tag_station(gr.hier_block2):
         positioner: str | None = None,
         move_timeout_s: float = MOVE_TIMEOUT_S,
         frequency_hz: float = 0.0,
+        trigger: str | Settings | None = None,
     ) -> None:
         has_radio = isinstance(radio, Radio)
         gr.hier_block2.__init__(
             self, "tag_station", NO_STREAM if has_radio else ONE_STREAM, NO_STREAM
         )
         risk = {key: value for key, value in risk.items() if value is not None}
+        self.trigger = None
+        if trigger:
+            settings = {"address": trigger} if isinstance(trigger, str) else trigger
+            self.trigger = rfprint.line_trigger(**settings)
+            risk["automatic"] = False
         if positioner and not risk.get("travel_m"):
             risk["travel_m"] = travel_of(positioner)
         if Path(verifier["store"]).exists():
@@ -123,12 +133,15 @@ class tag_station(gr.hier_block2):
         self.loop = RadioLoop(radio, reader, frequency_hz) if isinstance(radio, Radio) else None
         self.reader = self.loop.reader if self.loop else None
         risk.setdefault("power_db", self.loop.power_db if self.loop else 0.0)
+        if our_reader := self.reader:
+            # A reply that the reader has not yet seen answers a command at most this old.
+            risk.setdefault("lag_s", lambda: our_reader.status()["latency_us"] / 1e6)
 
         self.receiver = rfprint.tag_receiver(getattr(radio, "sample_rate", radio))
         self.features, self.verifier = rfprint.features(), rfprint.verifier(**verifier)
         if "reads" not in risk:
             risk["needs_few_reads"] = self.verifier.needs_few_reads
-        self.risk = rfprint.risk_control(move_timeout_s=move_timeout_s + 2, **risk)
+        self.risk = rfprint.risk_control(move_timeout_s=move_timeout_s + LINK_GRACE_S, **risk)
         self.link = rfprint.positioner_link(positioner, move_timeout_s) if positioner else None
         self.message_port_register_hier_in("start")
         for port in ("verdict", "reads", "search", "reader"):
@@ -156,6 +169,11 @@ class tag_station(gr.hier_block2):
             ]
         if self.reader and self.reader.settings()["probe"]:
             wires.append((self.risk, "request", self.loop, "request"))
+        if self.trigger:
+            wires += [
+                (self.trigger, "start", self.risk, "start"),
+                (self.verifier, "answer", self.trigger, "answer"),
+            ]
         if self.link:
             wires += [
                 (self.risk, "move", self.link, "move"),

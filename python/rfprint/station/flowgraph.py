@@ -2,16 +2,22 @@
 """The flowgraphs behind the live commands."""
 
 import queue
+import time
+from collections.abc import Iterator
 from typing import Any
 
 from gnuradio import gr
 
 import rfprint
+from rfprint.errors import InputError
 from rfprint.positioner.protocol import MOVE_TIMEOUT_S
 from rfprint.station.blocks import RadioLoop
 from rfprint.station.radios import Radio
+from rfprint.tags.inspection import SILENCE_S
 
 Record = dict[str, Any]
+WATCH_S = 0.1  # between looks at whether the samples still flow
+LONGEST_LOOK_S = 0.5  # any longer, and this process was itself held up, as by Ctrl-Z
 
 
 class LiveFlowgraph(gr.top_block):
@@ -55,7 +61,8 @@ class RadioFlowgraph(LiveFlowgraph):
 
 
 class Station(LiveFlowgraph):
-    """Inspects tag after tag. Each result arrives in `results`."""
+    """Inspects tag after tag. The arguments are `tag_station`'s, and `publish` is the verdict
+    sink's address. Each result arrives in `results`; with a `trigger`, each answer does."""
 
     def __init__(
         self,
@@ -67,22 +74,65 @@ class Station(LiveFlowgraph):
         move_timeout_s: float = MOVE_TIMEOUT_S,
         publish: str | None = None,
         listen_hz: float = 0.0,
+        trigger: str | Record | None = None,
     ) -> None:
         super().__init__()
         self.results: queue.Queue[Record] = queue.Queue()
-        self.sink = rfprint.verdict_sink(publish, self.results.put)
+        if trigger:
+            trigger = {"address": trigger} if isinstance(trigger, str) else trigger
+            trigger = {"on_answer": self.results.put} | trigger
+        self.sink = rfprint.verdict_sink(publish, (lambda _: None) if trigger else self.results.put)
         self.station = rfprint.tag_station(
-            radio, reader, risk, verifier, positioner, move_timeout_s, listen_hz
+            radio, reader, risk, verifier, positioner, move_timeout_s, listen_hz, trigger
         )
         self.loop, self.verifier = self.station.loop, self.station.verifier
         self.msg_connect(self.station, "verdict", self.sink, "in")
+        self._progress, self._still_s = [0, 0], [0.0, 0.0]  # of the radio, and of the receiver
 
     def inspect(self) -> Record:
         """Inspects the one tag that is there now."""
+        if self.station.trigger:
+            raise InputError("this station inspects only when its trigger is asked to")
         self.station.risk.begin()
-        return self.results.get()
+        return next(self.each_result())
 
-    def __exit__(self, *_: object) -> None:
+    def each_result(self) -> Iterator[Record]:
+        """Waits for each in turn. Raises InputError once the radio or the flowgraph has failed."""
+        while True:
+            began = time.monotonic()
+            try:
+                result = self.results.get(timeout=WATCH_S)
+            except queue.Empty:
+                result = None
+            waited_s = min(time.monotonic() - began, LONGEST_LOOK_S)
+            if result is not None:
+                yield result
+            self._watch(waited_s)
+
+    def _watch(self, waited_s: float) -> None:
+        """GNU Radio tells nobody when a block fails or a driver falls silent."""
+        # A verifier that is waiting for the store can hold the stream back, and will go on.
+        if not self.verifier.lock.acquire(blocking=False):
+            return
+        self.verifier.lock.release()
+        progress = [self.radio.source.nitems_written(0), self.station.receiver.nitems_read(0)]
+        self._still_s = [
+            still_s + waited_s if now == before else 0.0
+            for still_s, now, before in zip(self._still_s, progress, self._progress)
+        ]
+        self._progress = progress
+        radio_s, receiver_s = self._still_s
+        if receiver_s > SILENCE_S:
+            raise InputError(
+                f"{self.radio.description} has stopped streaming, or a block has failed"
+                if radio_s > LONGEST_LOOK_S
+                else "the flowgraph has failed: the receiver no longer takes the radio's samples"
+            )
+
+    def __exit__(self, *raised: object) -> None:
+        if self.station.trigger:
+            cause = "".join(f": {one}" for one in raised if isinstance(one, InputError))
+            self.station.trigger.close(f"the station is stopping{cause}")
         if self.station.link:
             self.station.link.cancel()
         super().__exit__()

@@ -12,15 +12,22 @@ from typing import Any, Protocol
 from rfprint.errors import InputError
 from rfprint.tags.decode import Read, why_no_epc
 from rfprint.tags.evidence import FEWEST_READS
+from rfprint.tags.line_protocol import FAULT, NO_TAG, OUT_OF_TIME, TIMEOUT
 from rfprint.tags.measurements.silicon import Probings
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, UNREAD_DB, SnrMap
 
 DEFAULT_READS = 96  # about 0.65 s; with fewer, noise hides the finer traits
-PROBE_READS = 3
+DEFAULT_MOVES = 6  # about half of the 13 places on a 30 cm rail
+SETTLE_S = 0.02  # for a tag to stop shaking, and for samples still on their way from the radio
+MOVE_WAIT_S = 60.0  # as long as the positioner link waits
+MOST_READS = 10_000  # a minute's worth; each is held until the tag's position is found good
+PROBE_READS = 3  # the fewest whose median SNR is not swayed by one stray read
 PROBE_SLOTS = 40  # without a read, before a position counts as dead
-LONGEST_STAY_S, STAY_PER_TAG_S = 3.0, 1.5  # of the radio's time; the second for each further tag
+SHORTEST_STAY_S = 0.1  # a fast link gets through those slots before a tag's EPC could be spelt out
+# Of the radio's time: four times what the usual reads take, and half that for each further tag.
+LONGEST_STAY_S, STAY_PER_TAG_S = 3.0, 1.5
 QUESTION_GAP_S = 0.4  # a tag that is being read bit by bit answers at least this often
-SILENCE_S = 5.0  # of the wall clock's
+SILENCE_S = 5.0  # of the wall clock's: longer than a radio takes to start, or a busy host stalls
 
 
 class Freshness:
@@ -42,22 +49,24 @@ class Freshness:
 class Policy:
     snr_map: SnrMap | None = None  # None: there is no positioner
     threshold_db: float = DEFAULT_THRESHOLD_DB
-    most_moves: int = 6
+    most_moves: int = DEFAULT_MOVES
     reads: int = DEFAULT_READS
-    settle_s: float = 0.02
-    move_timeout_s: float = 60.0
+    settle_s: float = SETTLE_S
+    move_timeout_s: float = MOVE_WAIT_S
     paper_search: bool = False
     # Says of an EPC whether a silicon probe settles its verdict, so that few reads will do.
     needs_few_reads: Callable[[str], bool] = lambda _: False
+    # How old the newest samples may be when they arrive, beyond `settle_s`.
+    lag_s: Callable[[], float] = lambda: 0.0
 
     def __post_init__(self) -> None:
         if not (
-            FEWEST_READS <= self.reads <= 10_000
+            FEWEST_READS <= self.reads <= MOST_READS
             and self.most_moves >= 0
             and math.isfinite(self.threshold_db)
         ):
             raise InputError(
-                f"risk control needs {FEWEST_READS} to 10,000 reads, 0 or more moves, "
+                f"risk control needs {FEWEST_READS} to {MOST_READS:,} reads, 0 or more moves, "
                 "and a threshold in dB"
             )
 
@@ -72,12 +81,18 @@ class Outputs(Protocol):
 
 class Inspection:
     """`now` is always the monotonic clock. Exactly one `conclude` ends it. `from_s` is the
-    stream time of the read that started it, if one did."""
+    stream time of the read that started it, if one did. `until_s` is a line's time limit on that
+    clock; with one, a stream that breaks off is a fault however many reads it gave."""
 
     def __init__(
-        self, policy: Policy, outputs: Outputs, now: float, from_s: float = math.inf
+        self,
+        policy: Policy,
+        outputs: Outputs,
+        now: float,
+        from_s: float = math.inf,
+        until_s: float = math.inf,
     ) -> None:
-        self._policy, self._outputs = policy, outputs
+        self._policy, self._outputs, self._until_s = policy, outputs, until_s
         self._direction = random.choice((-1, 1)) if policy.paper_search else None
         self._readings: dict[int, float] = {}
         self._index = 0
@@ -116,7 +131,7 @@ class Inspection:
         # Without a positioner nothing is gained by leaving early.
         sampled = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
         weak = sampled and read["type"] == "epc" and not self._is_good()
-        quiet = age_s > max(0.1, self._asked_s + QUESTION_GAP_S)
+        quiet = age_s > max(SHORTEST_STAY_S, self._asked_s + QUESTION_GAP_S)
         dead = not self._reads and self._slots >= PROBE_SLOTS and quiet
         longest_s = LONGEST_STAY_S + STAY_PER_TAG_S * max(len(self._counts) - 1, 0)
         if dead or weak or age_s > longest_s or self._has_enough():
@@ -159,23 +174,29 @@ class Inspection:
         self._conclude(None)
 
     def tick(self, now: float) -> None:
-        if now <= self._deadline:
+        if now > self._until_s:
+            self.fail(OUT_OF_TIME + ": the positioner had not arrived" * (not self._fresh), TIMEOUT)
+        elif now <= self._deadline:
             return
-        if self._fresh is None:
+        elif self._fresh is None:
             self.fail("the positioner did not answer in time")
-        elif self._reads:
+        elif self._may_judge_a_part():
             self.leave(now)
         else:
             self.fail("no Gen2 command was heard; check the radio and the reader")
 
     def end_of_stream(self, now: float) -> None:
-        if self._fresh is not None and self._reads:
+        if self._may_judge_a_part():
             self.leave(now)
         if not self.done:
             self.fail("the stream ended first")
 
-    def fail(self, reason: str) -> None:
-        self._conclude(reason)
+    def fail(self, reason: str, outcome: str = FAULT) -> None:
+        self._conclude(reason, outcome)
+
+    def _may_judge_a_part(self) -> bool:
+        """Another reader may well pause, and a recording ends."""
+        return self._fresh is not None and bool(self._reads) and self._until_s == math.inf
 
     def _snr_db(self) -> float:
         return median(read["snr_db"] for read in self._reads) if self._reads else UNREAD_DB
@@ -184,7 +205,7 @@ class Inspection:
         return bool(self._reads) and self._snr_db() >= self._policy.threshold_db
 
     def _listen(self, now: float, from_s: float) -> None:
-        self._fresh = Freshness(now, self._policy.settle_s, from_s)
+        self._fresh = Freshness(now, self._policy.settle_s + self._policy.lag_s(), from_s)
         self._reads, self._slots, self._collisions = [], 0, 0
         self._asked_s, self._reads_when_asked = -math.inf, -math.inf
         self._counts: Counter[str] = Counter()
@@ -200,7 +221,10 @@ class Inspection:
                 self._readings, policy.threshold_db, policy.most_moves, self._direction
             )
         if index is None or policy.snr_map is None:
-            self.fail(self._why_giving_up())
+            self.fail(self._why_giving_up(), FAULT if self._epcs else NO_TAG)
+            return
+        if now > self._until_s:
+            self.fail(OUT_OF_TIME, TIMEOUT)
             return
         self._index, self._fresh, self._deadline = index, None, now + policy.move_timeout_s
         self._moves += 1
@@ -215,12 +239,13 @@ class Inspection:
             "or raise the power"
         )
 
-    def _conclude(self, problem: str | None) -> None:
+    def _conclude(self, problem: str | None, outcome: str | None = None) -> None:
         self.done = True
         self._outputs.want_probing(True)
-        outcome = {"moves": max(self._moves, 0), "distance_m": self._distance_m, "problem": problem}
+        end: dict[str, Any] = {"moves": max(self._moves, 0), "distance_m": self._distance_m}
+        end |= {"problem": problem, "outcome": outcome, "threshold_db": self._policy.threshold_db}
         if problem is None:
-            outcome["collisions"] = self._collisions
+            end["collisions"] = self._collisions
         elif len(self._epcs) == 1:
-            outcome["epc"] = min(self._epcs)
-        self._outputs.conclude(outcome)
+            end["epc"] = min(self._epcs)
+        self._outputs.conclude(end)
