@@ -20,7 +20,7 @@ def open_socket(kind: int, own_context: bool = False) -> zmq.Socket:
 
 def connected(kind: int, address: str) -> zmq.Socket:
     socket = open_socket(kind)
-    socket.maxmsgsize = 256 * LARGEST_MESSAGE  # an answer may list every slot
+    socket.maxmsgsize = 256 * LARGEST_MESSAGE  # an answer may list every slot of a car park
     try:
         socket.connect(address)
     except zmq.ZMQError as error:

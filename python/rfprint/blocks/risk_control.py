@@ -21,7 +21,7 @@ from rfprint.tags.line_protocol import STOPPING
 from rfprint.tags.search import Plan
 from rfprint.tags.store import Store
 
-ABSENCE_S = 0.7  # unread for this long, a tag has been taken away
+ABSENCE_S = 0.7  # unread for this long, a tag has been taken away; a hop or a probe is briefer
 TICK_S = 0.05  # by which a time limit may be overrun
 
 

@@ -38,7 +38,10 @@ def _from_recordings(arguments: argparse.Namespace) -> list[Record]:
         Store(arguments.store) as store,
         ProgressBar("Calibrating", sum(map(len, recordings))) as progress,
     ):
-        return calibrate_recordings(store, recordings, arguments.station, progress, arguments.lot)
+        records = calibrate_recordings(
+            store, recordings, arguments.station, progress, arguments.lot
+        )
+    return [dict(record) for record in records]
 
 
 def _simulated(station: Any, bench: Any, tags: int) -> Iterator[Record]:

@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
         match arguments.action:
             case "list":
                 Printer(arguments.json, name=24, epc=24, placements=10, product=0).add_all(
-                    store.listing()
+                    map(dict, store.listing())
                 )
             case "show":
                 columns = {

@@ -31,6 +31,7 @@ WAYS = {
 
 def describe_loop(status: Settings) -> str:
     trip_us = status["round_trip_us"]
+    # Four digits of microseconds are easy to hold against T2; beyond that, milliseconds are.
     trip = f"{trip_us:.0f} us" if trip_us < 2000 else f"{trip_us / 1000:.1f} ms"
     bound = "at most " if trip_us == status["latency_us"] else ""
     return f"the round trip is {bound}{trip}, and {WAYS[status['way']]} ({status['way']})"

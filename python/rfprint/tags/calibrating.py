@@ -2,7 +2,7 @@
 """Mapping a station, a sample rate or a season onto a store, from a few of its tags."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -24,7 +24,33 @@ from rfprint.tags.verifier.knowledge import Knowledge, repeats_rn16s
 from rfprint.tags.verifier.wording import words
 from rfprint.verdict import FAIL
 
-Record = dict[str, Any]
+
+class CalibrationPlacement(TypedDict):
+    """What became of one tag in one placement."""
+
+    type: Literal["placement"]
+    recording: str  # the placement's source
+    epc: str | None  # in hex; None if no tag was read
+    used: bool
+    tags: int  # different ones that have been used so far
+    status: str  # in words
+
+
+class _AnyCalibration(TypedDict):
+    type: Literal["calibration"]
+    station: str | None
+    product: str  # "" for tags that were enrolled without one
+    tags: int  # that it rests on
+    left_out: list[str]  # the sources of placements that were unlike the others
+    calibrated: bool  # whether it was stored
+    status: str  # in words
+
+
+class CalibrationResult(_AnyCalibration, total=False):
+    """For one product and one set of link settings. These keys are there if it is `calibrated`."""
+
+    shifts: dict[str, float]  # each trait's median shift since enrolment, in the trait's own unit
+    changes: list[str]  # how the station differs from that of the enrolment, in words
 
 
 @dataclass(frozen=True)
@@ -37,7 +63,8 @@ class _Witness:
 
 
 class Calibrating:
-    """`add` placements of enrolled tags that are known to be genuine, and then `finish`."""
+    """`add` placements of enrolled tags that are known to be genuine, and then `finish`.
+    `station` names the one that is being calibrated."""
 
     def __init__(self, store: Store, station: str | None = None) -> None:
         self._store, self._knowledge = store, Knowledge(store, station)
@@ -45,19 +72,26 @@ class Calibrating:
 
     @property
     def tags(self) -> int:
+        """How many different tags have been used so far."""
         return len({witness.tag.id for witness in self._witnesses})
 
-    def add(self, source: str, evidence: Evidence) -> list[Record]:
-        """A record for each EPC, which says whether it is `used`."""
+    def add(self, source: str, evidence: Evidence) -> list[CalibrationPlacement]:
+        """Takes one placement's `evidence`, under the name `source`. Returns a record for each EPC,
+        which says whether it is `used`. Nothing is stored yet."""
         if not (presentations := evidence.presentations()):
             cause = words("unmeasured") if evidence.unmeasured else why_no_epc(evidence.failures)
             return [self._record(source, None, words("no-tag", cause=cause))]
         return [self._record(source, seen.epc, self._take(source, seen)) for seen in presentations]
 
-    def _record(self, source: str, epc: str | None, problem: str | None) -> Record:
-        status = f"not used: {problem}" if problem else "used"
-        keys = {"type": "placement", "recording": source, "epc": epc, "used": not problem}
-        return keys | {"tags": self.tags, "status": status}
+    def _record(self, source: str, epc: str | None, problem: str | None) -> CalibrationPlacement:
+        return {
+            "type": "placement",
+            "recording": source,
+            "epc": epc,
+            "used": not problem,
+            "tags": self.tags,
+            "status": f"not used: {problem}" if problem else "used",
+        }
 
     def _take(self, source: str, seen: Presentation) -> str | None:
         """Why it cannot be used, if not."""
@@ -85,8 +119,9 @@ class Calibrating:
         self._witnesses.append(_Witness(source, tag, seen.link, own, placement))
         return None
 
-    def finish(self, lot: str | None = None) -> list[Record]:
-        """Stores a calibration for each product and link that has enough tags."""
+    def finish(self, lot: str | None = None) -> list[CalibrationResult]:
+        """Stores a calibration for each product and link that has enough tags, and logs it under
+        `lot`. Raises InputError if none has."""
         groups: dict[tuple[int, str], list[_Witness]] = {}
         for witness in self._witnesses:
             key = self._store.link_id(witness.link) or 0, witness.tag.product
@@ -97,20 +132,29 @@ class Calibrating:
             raise InputError(records[0]["status"] if records else _too_few(0))
         return records
 
-    def _calibrate(self, link: int, product: str, group: list[_Witness], lot: str | None) -> Record:
+    def _calibrate(
+        self, link: int, product: str, group: list[_Witness], lot: str | None
+    ) -> CalibrationResult:
         station, first = self._knowledge.station, group[0]
         # The target is how the tags were first enrolled, whatever was added since.
         like = most_like([one.own[0] for one in group], first.own[0])
         catalogue = self._knowledge.catalogue(first.link, product, like)
         found = calibrate(catalogue, [(one.own, one.placement) for one in group])
-        tags = len({one.tag.id for one, stray in zip(group, found.strays) if not stray})
-        strays = [one.source for one, stray in zip(group, found.strays) if stray]
-        record: Record = {"type": "calibration", "station": station or None, "product": product}
-        record |= {"tags": tags, "left_out": strays}
-        notes = [f"left out {source}, which is unlike the others" for source in strays]
-        if tags < FEWEST_CALIBRATING_TAGS:
-            return record | {"calibrated": False, "status": "; ".join([_too_few(tags), *notes])}
         used = [one for one, stray in zip(group, found.strays) if not stray]
+        tags = len({one.tag.id for one in used})
+        strays = [one.source for one, stray in zip(group, found.strays) if stray]
+        notes = [f"left out {source}, which is unlike the others" for source in strays]
+        record: CalibrationResult = {
+            "type": "calibration",
+            "station": station or None,
+            "product": product,
+            "tags": tags,
+            "left_out": strays,
+            "calibrated": False,
+            "status": "; ".join([_too_few(tags), *notes]),
+        }
+        if tags < FEWEST_CALIBRATING_TAGS:
+            return record
         settings = {
             "station": station or None,
             "used": [{"name": one.tag.name, "recording": one.source} for one in used],
@@ -124,7 +168,8 @@ class Calibrating:
         if tags < ADVISED_CALIBRATING_TAGS:
             notes.append(f"{ADVISED_CALIBRATING_TAGS} tags are better")
         status = "; ".join([f"calibrated from {tags} tags", *notes])
-        return record | {"calibrated": True, "shifts": shifts, "changes": changes, "status": status}
+        record.update({"calibrated": True, "shifts": shifts, "changes": changes, "status": status})
+        return record
 
 
 def _too_few(tags: int) -> str:

@@ -3,7 +3,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy.special import chdtrc
@@ -27,8 +27,12 @@ from rfprint.tags.verifier.scoring import Difference
 from rfprint.tags.verifier.wording import words
 from rfprint.verdict import FAIL
 
-WRONGFUL_REFUSAL = 2e-4  # for all the placements of one call together
-ADVISED_PLACEMENTS = 3
+# The chance that a call of honest placements is refused: for all of them together, so that even a
+# weekly enrolment would meet it once in a century.
+WRONGFUL_REFUSAL = 2e-4
+ADVISED_PLACEMENTS = 3  # two show how visits differ, and a third which of them is the odd one
+# The widest scatter that visits are thought to have, trusted as if from 30 of them, by when its
+# tails are nearly a normal distribution's.
 _ASSUMED = Scatter.assumed(MOST_VISIT, 30)
 _TRUSTED_REVISITS = 12  # with fewer, the learned scatter is too uncertain to refuse much
 _CROWD = 60  # among fewer tags, a stranger's placement would hide in the scatter that it causes
@@ -36,6 +40,22 @@ _CROWD = 60  # among fewer tags, a stranger's placement would hide in the scatte
 _WITHIN_PLACEMENT = by_trait({"clock_ppm": 60}) ** 2
 # Lifting a tag changes the carrier, or the reply's dB or phase, by more than these.
 _SAME_SPOT = 0.01, 0.3, 0.04
+_MOVED_BY_CHANCE = 1e-4  # that an untouched tag's traits differ enough to count it twice
+
+
+class Enrolment(TypedDict):
+    """What became of one tag in one placement."""
+
+    recording: str  # the placement's source
+    name: str
+    epc: str  # in hex
+    tid: str | None  # in hex, if it was ever read
+    station: str | None
+    reads: int  # clean replies in this placement
+    snr_db: float  # their Eb/N0
+    placements: int  # that now count for this tag, with these link settings
+    enough: bool  # whether the tag can now be judged
+    status: str  # in words, with what would help
 
 
 @dataclass(frozen=True)
@@ -56,10 +76,18 @@ def enrol(
     station: str | None = None,
     replaces: bool = False,
     lot: str | None = None,
-) -> list[dict[str, Any]]:
-    """Each placement is a source's name and its evidence. Its replies' samples are stored if it was
-    gathered with `keep_samples`. If any placement is refused, the store stays as it was.
-    With `replaces`, what was enrolled under each tag's name before this call goes."""
+) -> list[Enrolment]:
+    """Adds placements of genuine tags to `store`, and returns a record for each tag in each. If any
+    is refused, it raises InputError and the store stays as it was.
+
+    placements: each a source's name and its evidence. Its replies' samples are stored if it was
+        gathered with `keep_samples`.
+    name: of the one tag in them. By default it is the recording's label, or else the EPC.
+    product: the tags' product line, for a store that holds several.
+    station: where they were read, which decides the calibration that applies.
+    replaces: remove what was enrolled under each tag's name before this call.
+    lot: for the audit log.
+    """
     check_names(name, product)
     check_lot(lot)
     knowledge = Knowledge(store, station)
@@ -167,8 +195,8 @@ def _same_spot(one: Placement, other: Placement) -> bool:
     apart = np.abs([np.log(carrier / other_carrier), rssi_db - other_db, turn])
     variance = one.variance + other.variance + _WITHIN_PLACEMENT
     rows = np.isfinite(variance)
-    squares = ((one.mean - other.mean)[rows] ** 2 / (variance[rows] + 1e-12)).sum()
-    return bool((apart < _SAME_SPOT).all() and chdtrc(rows.sum(), squares) > 1e-4)
+    squares = ((one.mean - other.mean)[rows] ** 2 / (variance[rows] + 1e-12)).sum()  # never 0
+    return bool((apart < _SAME_SPOT).all() and chdtrc(rows.sum(), squares) > _MOVED_BY_CHANCE)
 
 
 def _add(
@@ -234,7 +262,7 @@ def _refuse_contradiction(knowledge: Knowledge, added: _Added, limit: float) -> 
         )
 
 
-def _report(knowledge: Knowledge, added: _Added) -> dict[str, Any]:
+def _report(knowledge: Knowledge, added: _Added) -> Enrolment:
     link = knowledge.store.link_id(added.seen.link)
     count = sum(row.counted and row.link == link for row in knowledge.store.enrolled(added.tag))
     catalogue = _catalogue(knowledge, added)

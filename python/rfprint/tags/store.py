@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -82,12 +82,45 @@ _VERSION_1_TRAITS = (
 
 @dataclass(frozen=True)
 class Tag:
+    """An enrolled tag. Its EPC and TID are in upper-case hex, and the TID is "" if never read."""
+
     id: int
     name: str
     epc: str
     product: str
     tid: str = ""
     is_reference: bool = False  # it stays in the field, to show how the station drifts
+
+
+class TagListing(TypedDict):
+    name: str
+    epc: str  # in hex
+    product: str  # "" if it was enrolled without one
+    placements: int  # that count
+    tid: str | None  # in hex, if it was ever read
+    reference: bool  # whether it stays in the field
+
+
+class PlacementListing(TypedDict):
+    """The traits are as measured, before any calibration, and None where they were not."""
+
+    placement: int  # its number in the store
+    source: str  # the recording's name, or "the station"
+    enrolled_at: str  # in UTC, as ISO 8601
+    station: str  # "" if it had no name
+    link: str  # the reader's settings, in words
+    reads: int  # clean replies
+    snr_db: float  # their Eb/N0
+    usable: bool  # whether it counts
+    clock_ppm: float | None  # the tag's clock against the one asked for
+    drift_ppm: float | None  # how that changes within a reply
+    delay_us: float | None  # of the reply's start
+    jitter: float | None  # of its edges: asinh(their covariance / 3,000 ns²)
+    asymmetry_ns: float | None  # how much later falling edges come than rising ones
+    rise_sharpness: float | None  # these four are slopes of the edges, and have no unit
+    fall_sharpness: float | None
+    rise_overshoot: float | None
+    fall_overshoot: float | None
 
 
 @dataclass(frozen=True)
@@ -212,10 +245,12 @@ class Store(AuditedDatabase):
         self._put("settings", "revision", _dumps(revision + 1))
 
     def setting(self, key: str) -> Any:
+        """None if it was never set."""
         rows = self._get("settings", "WHERE key = ?", key)
         return self._json(rows[0][1]) if rows else None
 
     def set_setting(self, key: str, value: Any) -> None:
+        """Stores `value` as JSON, and logs it."""
         with self.transaction():
             self._put("settings", key, text := _dumps(value))
             self._note("setting", f"set {key}", key=key, value=json.loads(text))
@@ -223,7 +258,8 @@ class Store(AuditedDatabase):
     # Tags.
 
     def tags(self, most: int = -1, **wanted: str) -> list[Tag]:
-        """All of them, or those with this `name`, `epc`, `product` or `tid`."""
+        """All of them, or those with this `name`, `epc`, `product` or `tid`; oldest first, and no
+        more than `most` if that is given."""
         if not wanted.keys() <= {"name", "epc", "product", "tid"}:
             raise TypeError(f"cannot look tags up by {list(wanted)}")
         condition = "".join(f" AND {column} = ?" for column in wanted)
@@ -231,16 +267,23 @@ class Store(AuditedDatabase):
         clause = f"WHERE 1{condition}{indexed} ORDER BY id LIMIT ?"
         return [Tag(*row) for row in self._get("tags", clause, *wanted.values(), most)]
 
-    def listing(self) -> list[dict[str, Any]]:
+    def listing(self) -> list[TagListing]:
+        """A record for each tag, oldest first."""
         counts = dict(self._rows("SELECT tag, sum(counted) FROM placements GROUP BY tag"))
         return [
-            {"name": tag.name, "epc": tag.epc, "product": tag.product}
-            | {"placements": counts.get(tag.id, 0), "tid": tag.tid or None}
-            | {"reference": bool(tag.is_reference)}
+            {
+                "name": tag.name,
+                "epc": tag.epc,
+                "product": tag.product,
+                "placements": counts.get(tag.id, 0),
+                "tid": tag.tid or None,
+                "reference": bool(tag.is_reference),
+            }
             for tag in self.tags()
         ]
 
     def add_tag(self, name: str, epc: str, product: str) -> Tag:
+        """A tag with no placements yet. `enrol` is the usual way to add one."""
         with self.transaction():
             tag = Tag(self._put("tags", None, name, epc, product, "", False), name, epc, product)
             self._note("tag", f"added the tag {name}", **_about(tag), reference=False)
@@ -336,7 +379,8 @@ class Store(AuditedDatabase):
             found.setdefault(row[1], []).append(Enrolled(*row).corrected())
         return found
 
-    def placements(self, tag: Tag) -> list[dict[str, Any]]:
+    def placements(self, tag: Tag) -> list[PlacementListing]:
+        """A record for each placement of `tag`, oldest first, with its traits."""
         links, records = self.links(), []
         for row in self.enrolled(tag):
             placement = row.measured()
@@ -355,7 +399,7 @@ class Store(AuditedDatabase):
                     **dict(zip(TRAITS, values)),
                 }
             )
-        return records
+        return cast(list[PlacementListing], records)  # the traits come by name from their list
 
     def replies(self, placement: Enrolled) -> list[Read]:
         """Decoded afresh from their samples, if those were kept."""
