@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from rfprint.tags.inspection import Inspection, Policy
+from rfprint.tags.measurements.silicon import Probings
 from rfprint.tags.search import Plan, SnrMap
 
 TRAVEL = (0.1, 0.4)
@@ -99,3 +100,46 @@ def test_a_plan_gives_the_map_of_the_nearest_power():
     plan = Plan.from_record(Plan(22, maps).record())
     assert [plan.map_for(power, TRAVEL).guided_step({}, 22) for power in (1, 5)] == [1, 3]
     assert plan.map_for(5, (0.1, 0.3)).distances_m.max() == 0.3
+
+
+@pytest.mark.parametrize("until_s, released", [(np.inf, 10), (50, 0)])
+def test_a_line_gets_no_verdict_from_a_stream_that_broke_off(until_s, released):
+    rig = Rig()
+    rig.inspection = Inspection(Policy(), rig, 0, from_s=0, until_s=until_s)
+    for _ in range(10):
+        rig.read(30)
+    rig.inspection.tick(40)
+    assert (len(rig.released), bool(rig.outcomes[0]["problem"])) == (released, not released)
+
+
+def test_samples_that_were_on_their_way_at_the_start_are_passed_over():
+    rig = Rig()
+    rig.inspection = Inspection(Policy(reads=8, lag_s=lambda: 0.05), rig, 0)
+    while not rig.inspection.done:
+        rig.read(99 if rig.clock < 0.06 else 30)
+    assert {read["snr_db"] for read in rig.released} == {30}
+
+
+def test_a_probe_of_a_tag_that_has_gone_is_no_evidence():
+    class Recorded(Probings):
+        def add(self, read):
+            added.append(read["tid"])
+
+    def probe(tid, kind="failure"):
+        times = dict.fromkeys(("host_time_s", "newest_sample_s", "command_start_s"), 0.01)
+        rig.inspection.hear({"type": kind, "probed": "AB", "tid": tid} | times, 0.01)
+
+    rig, added = Rig(), []
+    rig.inspection = Inspection(Policy(), rig, 0, from_s=0)
+    rig.inspection._probings = Recorded()
+    for tid, kind in (("E1", "failure"), ("E2", "failure"), ("E2", "rn16"), ("E2", "failure")):
+        probe(tid, kind)
+    assert added == ["E2"] * 3
+
+
+def test_it_stays_for_as_many_tags_as_are_expected():
+    rig = Rig()
+    rig.inspection = Inspection(Policy(reads=4), rig, 0, from_s=0, tags=2)
+    while not rig.inspection.done:
+        rig.read(30)
+    assert rig.clock == pytest.approx(4.5, abs=0.02)

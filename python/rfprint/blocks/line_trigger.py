@@ -158,7 +158,7 @@ class line_trigger(MessageBlock):
         self._pending = _Pending(self._tickets, envelope, request, due)
         self._added_keys = self._on_request(request)
         until_s = due - min(WIND_UP_S, WIND_UP_SHARE * request.timeout_s)
-        keys = {"ticket": self._tickets, "until_s": until_s}
+        keys = {"ticket": self._tickets, "until_s": until_s, "tags": request.tags}
         self.send("start", pdu(keys, json.dumps(asdict(request)).encode()))
 
     def _reply(self, envelope: list[bytes], answer: LineAnswer | dict[str, Any]) -> None:

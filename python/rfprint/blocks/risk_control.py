@@ -110,6 +110,7 @@ class risk_control(MessageBlock):
             return
         keys = {key: asked[key] for key in ("ticket", "until_s")} if asked else {}
         request = asked["json"].tobytes() if asked else b""
+        until_s, tags = float(asked.get("until_s", math.inf)), int(asked.get("tags", 1))
         if running := self._running():
             running.fail("another tag was presented first")
         self._number += 1
@@ -117,8 +118,7 @@ class risk_control(MessageBlock):
         self.send(
             "status", pack({"inspection": self._number, "threshold_db": self.policy.threshold_db})
         )
-        until_s = float(keys.get("until_s", math.inf))
-        self._inspection = Inspection(self.policy, self, time.monotonic(), from_s, until_s)
+        self._inspection = Inspection(self.policy, self, time.monotonic(), from_s, until_s, tags)
 
     def _hear(self, message: Any) -> None:
         read = unpack(message) | {"message": message}

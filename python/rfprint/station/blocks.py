@@ -127,7 +127,7 @@ class tag_station(gr.hier_block2):
             risk["automatic"] = False
         if positioner and not risk.get("travel_m"):
             risk["travel_m"] = travel_of(positioner)
-        if Path(verifier["store"]).exists():
+        if (store := Path(verifier["store"])).exists() and store.stat().st_size:  # or it is new
             risk.setdefault("store", verifier["store"])
         if reader is not None:
             reader = OCCASIONAL_TID | {"probe": True} | reader

@@ -14,6 +14,7 @@ from rfprint.tags.decode import Read, why_no_epc
 from rfprint.tags.evidence import FEWEST_READS
 from rfprint.tags.line_protocol import FAULT, NO_TAG, OUT_OF_TIME, TIMEOUT
 from rfprint.tags.measurements.silicon import Probings
+from rfprint.tags.measurements.tid import TidListener
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, UNREAD_DB, SnrMap
 
 DEFAULT_READS = 96  # about 0.65 s; with fewer, noise hides the finer traits
@@ -43,6 +44,28 @@ class Freshness:
             self._from_s = read["newest_sample_s"] + self._settle_s
         age = read["command_start_s"] - self._from_s
         return age if age >= 0 else None
+
+
+class _SureProbes:
+    """The reader goes on probing a tag for a moment after it has been taken away, and names its TID
+    in doing so. So a probe is held back until a tag with that EPC and TID has been heard."""
+
+    def __init__(self) -> None:
+        self._listener = TidListener()
+        self._present: set[tuple[str, str]] = set()
+        self._held: dict[tuple[str, str], list[Read]] = {}
+
+    def let_through(self, read: Read) -> list[Read]:
+        """The probe's exchanges that can be used, now that this one has been heard."""
+        if "probed" in read:
+            tag = read["probed"], read.get("tid", "")
+            self._held.setdefault(tag, []).append(read)
+            if tag[1] and read["type"] != "rn16" and tag not in self._present:
+                return []
+        else:
+            tag = self._listener.hear(read) or (read.get("epc", ""), read.get("tid", ""))
+        self._present.add(tag)
+        return self._held.pop(tag, [])
 
 
 @dataclass(frozen=True)
@@ -82,7 +105,8 @@ class Outputs(Protocol):
 class Inspection:
     """`now` is always the monotonic clock. Exactly one `conclude` ends it. `from_s` is the
     stream time of the read that started it, if one did. `until_s` is a line's time limit on that
-    clock; with one, a stream that breaks off is a fault however many reads it gave."""
+    clock; with one, a stream that breaks off is a fault however many reads it gave. It stays
+    for at least `tags` tags, if they can be read."""
 
     def __init__(
         self,
@@ -91,8 +115,10 @@ class Inspection:
         now: float,
         from_s: float = math.inf,
         until_s: float = math.inf,
+        tags: int = 1,
     ) -> None:
         self._policy, self._outputs, self._until_s = policy, outputs, until_s
+        self._tags = tags
         self._direction = random.choice((-1, 1)) if policy.paper_search else None
         self._readings: dict[int, float] = {}
         self._index = 0
@@ -116,9 +142,21 @@ class Inspection:
         if self._fresh is None or (age_s := self._fresh.age_s(read)) is None:
             return
         self._deadline = now + SILENCE_S
-        if "probed" in read:
-            self._note_probed(read)
-        elif "asked" in read:
+        for probed in self._sure_probes.let_through(read):
+            self._note_probed(probed)
+        if "probed" not in read:
+            self._note(read, age_s)
+        # Without a positioner nothing is gained by leaving early.
+        sampled = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
+        weak = sampled and read["type"] == "epc" and not self._is_good()
+        quiet = age_s > max(SHORTEST_STAY_S, self._asked_s + QUESTION_GAP_S)
+        dead = not self._reads and self._slots >= PROBE_SLOTS and quiet
+        longest_s = LONGEST_STAY_S + STAY_PER_TAG_S * (max(len(self._counts), self._tags) - 1)
+        if dead or weak or age_s > longest_s or self._has_enough():
+            self.leave(now)
+
+    def _note(self, read: Read, age_s: float) -> None:
+        if "asked" in read:
             self._asked_s, self._reads_when_asked = age_s, float(len(self._reads))
         elif read["type"] == "failure":
             self._failures[read["reason"]] += 1
@@ -128,14 +166,6 @@ class Inspection:
             self._reads.append(read)
             self._counts[read["epc"]] += not read.get("contested")  # that is no evidence
             self._epcs.add(read["epc"])
-        # Without a positioner nothing is gained by leaving early.
-        sampled = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
-        weak = sampled and read["type"] == "epc" and not self._is_good()
-        quiet = age_s > max(SHORTEST_STAY_S, self._asked_s + QUESTION_GAP_S)
-        dead = not self._reads and self._slots >= PROBE_SLOTS and quiet
-        longest_s = LONGEST_STAY_S + STAY_PER_TAG_S * max(len(self._counts) - 1, 0)
-        if dead or weak or age_s > longest_s or self._has_enough():
-            self.leave(now)
 
     def _note_probed(self, read: Read) -> None:
         epc = read["probed"]
@@ -147,13 +177,16 @@ class Inspection:
         if self._probings.is_whole(epc):
             self._unfinished.remove(epc)
             self._whole[epc] = self._policy.needs_few_reads(epc)
-            if self._counts.keys() <= self._whole.keys() and not all(self._whole.values()):
+            all_probed = (
+                len(self._whole) >= self._tags and self._counts.keys() <= self._whole.keys()
+            )
+            if all_probed and not all(self._whole.values()):
                 self._outputs.want_probing(False)  # so that the reads come faster
 
     def _has_enough(self) -> bool:
         # While a reader spells out further tags, it reads each known one only once in a while.
         searching = len(self._reads) - self._reads_when_asked < 2 * len(self._counts)
-        if not self._counts or self._unfinished or searching:
+        if len(self._counts) < self._tags or self._unfinished or searching:
             return False
         if min(self._counts.values()) < FEWEST_READS:
             return False
@@ -210,6 +243,7 @@ class Inspection:
         self._asked_s, self._reads_when_asked = -math.inf, -math.inf
         self._counts: Counter[str] = Counter()
         self._probings, self._probed = Probings(), list[Read]()
+        self._sure_probes = _SureProbes()
         self._unfinished: set[str] = set()
         self._whole: dict[str, bool] = {}  # whether few reads will do, once its probe is whole
         self._deadline = now + SILENCE_S
