@@ -143,3 +143,12 @@ def test_it_stays_for_as_many_tags_as_are_expected():
     while not rig.inspection.done:
         rig.read(30)
     assert rig.clock == pytest.approx(4.5, abs=0.02)
+
+
+@pytest.mark.parametrize("lag_s, stay_s", [(0, 0.28), (0.05, 0.5)])
+def test_a_slow_loop_has_longer_to_find_a_tag(lag_s, stay_s):
+    rig = Rig()
+    rig.inspection = Inspection(Policy(lag_s=lambda: lag_s), rig, 0, from_s=0)
+    while not rig.inspection.done:
+        rig.read(0)
+    assert (rig.outcomes[0]["outcome"], rig.clock) == ("no-tag", pytest.approx(stay_s, abs=0.02))

@@ -151,10 +151,8 @@ def _what(entry: Record) -> str:
     return "".join(f"({mark}) " for mark in marks if mark) + str(recording or entry["reason"])
 
 
-def _cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return f"'{value}" if _LOSSY_NUMBER.fullmatch(value) else as_text(value)
+def _guarded(text: str) -> str:
+    return f"'{text}" if _LOSSY_NUMBER.fullmatch(text) else as_text(text)
 
 
 def _write_csv(file: TextIO, entries: Iterable[Record]) -> None:
@@ -164,7 +162,9 @@ def _write_csv(file: TextIO, entries: Iterable[Record]) -> None:
         checks = entry["checks"] if isinstance(entry.get("checks"), dict) else {}
         settings = entry["settings"] and json.dumps(entry["settings"])
         cells = [*map(entry.get, _COLUMNS), *map(checks.get, _CHECKS), settings, entry["hash"]]
-        writer.writerow(map(_cell, cells))
+        writer.writerow(  # most text starts with a letter, which is safe
+            [_guarded(one) if type(one) is str and not one[:1].isalpha() else one for one in cells]
+        )
 
 
 def _report(found: AuditCheck, as_json: bool) -> int:

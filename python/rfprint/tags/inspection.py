@@ -25,6 +25,7 @@ MOST_READS = 10_000  # a minute's worth; each is held until the tag's position i
 PROBE_READS = 3  # the fewest whose median SNR is not swayed by one stray read
 PROBE_SLOTS = 40  # without a read, before a position counts as dead
 SHORTEST_STAY_S = 0.1  # a fast link gets through those slots before a tag's EPC could be spelt out
+SEARCH_LOOPS = 8  # round trips in which a slow reader gives up on one tag and asks for another
 # Of the radio's time: four times what the usual reads take, and half that for each further tag.
 LONGEST_STAY_S, STAY_PER_TAG_S = 3.0, 1.5
 QUESTION_GAP_S = 0.4  # a tag that is being read bit by bit answers at least this often
@@ -144,12 +145,16 @@ class Inspection:
         self._deadline = now + SILENCE_S
         for probed in self._sure_probes.let_through(read):
             self._note_probed(probed)
-        if "probed" not in read:
+        if "probed" in read:
+            self._probed_s = age_s
+        else:
             self._note(read, age_s)
         # Without a positioner nothing is gained by leaving early.
         sampled = len(self._reads) >= PROBE_READS and self._policy.snr_map is not None
         weak = sampled and read["type"] == "epc" and not self._is_good()
-        quiet = age_s > max(SHORTEST_STAY_S, self._asked_s + QUESTION_GAP_S)
+        # The reader may first finish probing a tag that has gone.
+        searched_s = self._probed_s + SHORTEST_STAY_S + SEARCH_LOOPS * self._lag_s
+        quiet = age_s > max(searched_s, self._asked_s + QUESTION_GAP_S)
         dead = not self._reads and self._slots >= PROBE_SLOTS and quiet
         longest_s = LONGEST_STAY_S + STAY_PER_TAG_S * (max(len(self._counts), self._tags) - 1)
         if dead or weak or age_s > longest_s or self._has_enough():
@@ -238,7 +243,8 @@ class Inspection:
         return bool(self._reads) and self._snr_db() >= self._policy.threshold_db
 
     def _listen(self, now: float, from_s: float) -> None:
-        self._fresh = Freshness(now, self._policy.settle_s + self._policy.lag_s(), from_s)
+        self._lag_s, self._probed_s = self._policy.lag_s(), 0.0
+        self._fresh = Freshness(now, self._policy.settle_s + self._lag_s, from_s)
         self._reads, self._slots, self._collisions = [], 0, 0
         self._asked_s, self._reads_when_asked = -math.inf, -math.inf
         self._counts: Counter[str] = Counter()
