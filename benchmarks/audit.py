@@ -47,7 +47,7 @@ for stored, *fields in db.execute(
 
 
 def verdict(number: int, numbers: list[float]) -> Verdict:
-    """Of the size of a real one, with its traits, its staircase and its reply."""
+    """About 2 kB, with `numbers` in place of its traits, its staircase and its reply."""
     details = {"recording": None, "epc": f"3034F0C5{number:016X}", "tid": f"E280{number:020X}"}
     details |= {"name": f"tag {number}", "station": "line 1", "code": "tid-and-silicon"}
     details |= {"checks": {"tid": "pass", "silicon": "pass", "chip": "not made"}, "reply": numbers}

@@ -282,6 +282,15 @@ def test_the_manuals_recipe_gives_the_same_hash(tmp_path):
     assert recipe().returncode == 1
 
 
+def test_the_manuals_python_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with Store("tags.db", create=True) as store:
+        store.log([verdict(), verdict("counterfeit", code="other-tid")], "A17")
+    page = (ROOT / "docs/audit.md").read_text()
+    exec(re.findall(r"```python\n(from .*?)```", page, re.S)[0])
+    assert capsys.readouterr().out.split()[1:-1] == ["E2", "other-tid"]
+
+
 def test_writers_at_once_keep_one_chain_that_can_be_checked_meanwhile(tmp_path):
     def write(lot):
         with Store(tmp_path / "s.db", create=True) as store:

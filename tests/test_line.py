@@ -12,6 +12,7 @@ import sys
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pmt
@@ -394,8 +395,12 @@ def test_the_trigger_in_companion(store, tmp_path):
     graph["connections"] = [["station", "verdict", "sink", "in"]]
     (tmp_path / "replay.grc").write_text(yaml.safe_dump(graph))
     program = compile_flowgraph(tmp_path / "replay.grc", tmp_path)
-    with serving(sys.executable, program), client(address) as asking:
+    with serving(sys.executable, program) as process, client(address) as asking:
         answer = asking.ask(id="a")
+        asking.send(id="b", tags=9)
+        assert asking.ask(op="status")["outcome"] == "busy"
+        process.terminate()
+        assert asking.receive().items() >= {"id": "b", "outcome": "stopping"}.items()
     assert (answer["passed"], answer["results"][0]["lot"]) == (True, "G1")
 
 
@@ -429,3 +434,11 @@ def test_a_radio_that_falls_silent_ends_the_command_with_its_cause(store, monkey
     assert main(["station", str(store.path), "--sim", "--count=99", "--json"]) == 2
     out, errors = capsys.readouterr()
     assert ("has stopped streaming" in errors, '"verdict": "genuine"' in out) == (True, False)
+
+
+def test_a_receiver_that_takes_nothing_ends_the_wait(bench, store, monkeypatch):
+    monkeypatch.setattr(flowgraph, "SILENCE_S", 0.6)
+    with line(bench, store) as (station, _):
+        monkeypatch.setattr(station.station, "receiver", SimpleNamespace(nitems_read=lambda _: 0))
+        with pytest.raises(InputError, match="has failed"):
+            next(station.each_result())

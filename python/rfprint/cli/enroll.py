@@ -53,5 +53,5 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.replace,
             arguments.lot,
         )
-    results_table(arguments.json).add_all(map(dict, records))
+    results_table(arguments.json).add_all(records)
     return 0

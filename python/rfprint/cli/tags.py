@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
         match arguments.action:
             case "list":
                 Printer(arguments.json, name=24, epc=24, placements=10, product=0).add_all(
-                    map(dict, store.listing())
+                    store.listing()
                 )
             case "show":
                 columns = {

@@ -15,9 +15,9 @@ from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.line_protocol import LineRequest, Unmet
 from rfprint.tags.store import Store
+from rfprint.tags.verdict import TagVerdict
 from rfprint.tags.verifier import Verifier
 from rfprint.tags.verifier.wording import because
-from rfprint.verdict import Verdict
 
 Record = dict[str, Any]
 _SOURCE = "the station"
@@ -87,7 +87,7 @@ class Judging:
         self._settings = verdict_settings(false_accept, name, product, station, model_only)
 
     def conclude(self, evidence: Evidence, occasion: Occasion) -> Concluded:
-        verdicts: list[Verdict] = []
+        verdicts: list[TagVerdict] = []
         unmet, named_epc = occasion.unmet, None
         try:
             if not unmet:
@@ -107,7 +107,7 @@ class Judging:
                 self._store.log(verdicts, occasion.lot, self._settings_for(occasion))
         except Exception as error:  # a verdict that is not on record is none
             verdicts = self._final([], occasion, unmet := _as_unmet(error, line.FAULT))
-        return [verdict.record() for verdict in verdicts], unmet
+        return [dict(verdict.record()) for verdict in verdicts], unmet
 
     def _judge_for(self, request: LineRequest | None) -> tuple[Verifier, str | None]:
         """Also the EPC of the tag that the request names."""
@@ -129,11 +129,11 @@ class Judging:
         return settings
 
     def _final(
-        self, verdicts: list[Verdict], occasion: Occasion, unmet: Unmet | None
-    ) -> list[Verdict]:
+        self, verdicts: list[TagVerdict], occasion: Occasion, unmet: Unmet | None
+    ) -> list[TagVerdict]:
         """With anything unmet, no tag passes, but one that failed keeps its own reason."""
 
-        def fault(epc: str | None, tid: str | None = None) -> Verdict:
+        def fault(epc: str | None, tid: str | None = None) -> TagVerdict:
             return self.verifier.stamped(because("fault", cause=unmet), epc, tid or "")
 
         if unmet:

@@ -77,7 +77,7 @@ class AuditEntry(_EveryEntry, total=False):
     digest: str  # that placement's SHA-256, in hex
     placements: int  # how many were removed, or measured again
     tags: int  # how many a calibration used
-    correction: dict[str, Any]  # that calibration's map, in each trait's unit
+    correction: dict[str, Any]  # that calibration's map, as the store holds it
     key: str  # of a setting
     value: Any  # what that setting became
 

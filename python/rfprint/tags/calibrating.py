@@ -49,7 +49,7 @@ class _AnyCalibration(TypedDict):
 class CalibrationResult(_AnyCalibration, total=False):
     """For one product and one set of link settings. These keys are there if it is `calibrated`."""
 
-    shifts: dict[str, float]  # each trait's median shift since enrolment, in the trait's own unit
+    shifts: dict[str, float]  # each trait's median shift since enrolment, as placements hold it
     changes: list[str]  # how the station differs from that of the enrolment, in words
 
 

@@ -139,6 +139,19 @@ class Inspection:
         self._distance_m = distance_m
         self._listen(now, math.inf)
 
+    def _listen(self, now: float, from_s: float) -> None:
+        self._lag_s = self._policy.lag_s()
+        self._probed_s = 0.0
+        self._fresh = Freshness(now, self._policy.settle_s + self._lag_s, from_s)
+        self._reads, self._slots, self._collisions = [], 0, 0
+        self._asked_s, self._reads_when_asked = -math.inf, -math.inf
+        self._counts: Counter[str] = Counter()
+        self._probings, self._probed = Probings(), list[Read]()
+        self._sure_probes = _SureProbes()
+        self._unfinished: set[str] = set()
+        self._whole: dict[str, bool] = {}  # whether few reads will do, once its probe is whole
+        self._deadline = now + SILENCE_S
+
     def hear(self, read: Read, now: float) -> None:
         if self._fresh is None or (age_s := self._fresh.age_s(read)) is None:
             return
@@ -241,18 +254,6 @@ class Inspection:
 
     def _is_good(self) -> bool:
         return bool(self._reads) and self._snr_db() >= self._policy.threshold_db
-
-    def _listen(self, now: float, from_s: float) -> None:
-        self._lag_s, self._probed_s = self._policy.lag_s(), 0.0
-        self._fresh = Freshness(now, self._policy.settle_s + self._lag_s, from_s)
-        self._reads, self._slots, self._collisions = [], 0, 0
-        self._asked_s, self._reads_when_asked = -math.inf, -math.inf
-        self._counts: Counter[str] = Counter()
-        self._probings, self._probed = Probings(), list[Read]()
-        self._sure_probes = _SureProbes()
-        self._unfinished: set[str] = set()
-        self._whole: dict[str, bool] = {}  # whether few reads will do, once its probe is whole
-        self._deadline = now + SILENCE_S
 
     def _move_on(self, now: float) -> None:
         policy, index = self._policy, None
