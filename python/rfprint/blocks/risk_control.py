@@ -112,6 +112,8 @@ class risk_control(MessageBlock):
         request = asked["json"].tobytes() if asked else b""
         until_s, tags = float(asked.get("until_s", math.inf)), int(asked.get("tags", 1))
         if running := self._running():
+            running.tick(time.monotonic())  # one that has just run out is logged as that
+        if running := self._running():
             running.fail("another tag was presented first")
         self._number += 1
         self._began_s, self._asked = math.inf, (keys, request)
