@@ -3,7 +3,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import pmt
 
@@ -23,6 +23,10 @@ from rfprint.tags.store import Store
 
 ABSENCE_S = 0.7  # unread for this long, a tag has been taken away; a hop or a probe is briefer
 TICK_S = 0.05  # by which a time limit may be overrun
+
+
+class _Heard(Read):
+    message: Any  # the PDU, to pass on as it came
 
 
 class risk_control(MessageBlock):
@@ -123,7 +127,7 @@ class risk_control(MessageBlock):
         self._inspection = Inspection(self.policy, self, time.monotonic(), from_s, until_s, tags)
 
     def _hear(self, message: Any) -> None:
-        read = unpack(message) | {"message": message}
+        read = cast(_Heard, unpack(message) | {"message": message})
         if read["type"] == "epc" and self._is_new(read) and self._automatic and not self._running():
             self._start(None, read["command_start_s"])
         if running := self._running():
@@ -189,7 +193,8 @@ class risk_control(MessageBlock):
             self.send("request", pack({"op": "read", "probe": wanted}))
 
     def release(self, read: Read) -> None:
-        metadata, baseband = pmt.car(read["message"]), pmt.cdr(read["message"])
+        message = cast(_Heard, read)["message"]
+        metadata, baseband = pmt.car(message), pmt.cdr(message)
         self.send("out", pmt.cons(pack({"inspection": self._number}, metadata), baseband))
 
     def conclude(self, outcome: dict[str, Any]) -> None:

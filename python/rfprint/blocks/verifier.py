@@ -3,13 +3,14 @@ import json
 import math
 from collections import deque
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from rfprint.blocks.messages import MessageBlock, pdu, result_pdu, unpack
 from rfprint.errors import InputError
 from rfprint.tags import line_protocol as line
 from rfprint.tags.attending import CalibratingInTurn, Enrolling, Judging, Occasion
 from rfprint.tags.audit import check_lot
+from rfprint.tags.decode import Read
 from rfprint.tags.evidence import MOST_EPCS, Evidence
 from rfprint.tags.placement import Link
 from rfprint.tags.store import Store
@@ -90,10 +91,11 @@ class verifier(MessageBlock):
             self._tids.append((float(read["time_s"]), read["epc"], f"{int(tid, 16):0{len(tid)}X}"))
 
     def _take(self, message: Any) -> None:
-        read = unpack(message)
-        if read["type"] == "end":
-            self._conclude(read)
+        fields = unpack(message)
+        if fields["type"] == "end":
+            self._conclude(fields)
             return
+        read = cast(Read, fields)
         self._evidence.add(read)
         if read["type"] != "epc":
             return

@@ -5,7 +5,7 @@ import hashlib
 import json
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -344,7 +344,7 @@ class Store(AuditedDatabase):
                 b"", None if correction is UNCORRECTED else _dumps(record),
             ).with_placement(placement, seen.rn16s)  # fmt: skip
             number = self._put("placements", None, *astuple(row)[1:])
-            for window, iq in zip(windows, samples):
+            for window, iq in zip(cast(Sequence[Mapping[str, Any]], windows), samples):
                 self._insert(
                     "replies", number, _dumps({k: window[k] for k in _core.EXCHANGE_KEYS}), iq
                 )
