@@ -21,6 +21,7 @@ def examples(page, language):
     ("page", "printed"),
     [
         ("commands.md", "genuine"),
+        ("looking.md", "type1-tag01 (24, 7000)"),
         ("reader.md", "111122223333444455556666"),
         ("transient.md", "genuine"),
         ("locate.md", "B4"),

@@ -59,9 +59,8 @@ def test_the_core_includes_neither_gnu_radio_nor_the_simulator():
 
 
 def test_decoding_loads_nothing_heavy():
-    script = (
-        "import sys, rfprint.cli.decode; print({'gnuradio', 'scipy', 'rich'} & sys.modules.keys())"
-    )
+    heavy = {"gnuradio", "scipy", "rich", "matplotlib"}
+    script = f"import sys, rfprint.cli.decode; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 

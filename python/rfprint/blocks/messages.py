@@ -28,7 +28,7 @@ Handler = Callable[[Any], None]
 _unpack = _blocks.Unpacker(TEXT_KEYS)
 
 
-def unpack(message: Any, payload_key: str = "baseband") -> dict[str, Any]:
+def unpack(message: Any, payload_key: str = "baseband") -> Any:
     """A PDU or a dict, as one Python dict."""
     return _unpack(message, payload_key)
 

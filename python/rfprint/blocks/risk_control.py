@@ -192,7 +192,7 @@ class risk_control(MessageBlock):
             self._probing = wanted
             self.send("request", pack({"op": "read", "probe": wanted}))
 
-    def release(self, read: Read) -> None:
+    def release(self, read: Any) -> None:
         message = cast(_Heard, read)["message"]
         metadata, baseband = pmt.car(message), pmt.cdr(message)
         self.send("out", pmt.cons(pack({"inspection": self._number}, metadata), baseband))

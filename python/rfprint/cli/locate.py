@@ -233,7 +233,7 @@ def _reads(arguments: argparse.Namespace) -> int:
     def reads(antenna: int, decoding: Decoding) -> Iterator[dict[str, Any]]:
         for event in decoding.events():
             keys = ("time_s", "epc", "rssi_db", "phase_rad", "center_frequency")
-            record = {"antenna": antenna, **{key: event[key] for key in keys if key in event}}
+            record = {"antenna": antenna, **{key: event.get(key) for key in keys if key in event}}
             yield record | ({"location": arguments.location} if arguments.location else {})
         if not decoding.epcs:
             say(f"{decoding.recording.name}: no EPC was read ({decoding.why_no_epc()})")

@@ -8,7 +8,7 @@ from rfprint.recording import Recording
 from rfprint.sim.bench import Bench
 from rfprint.sim.chips import Chip
 from rfprint.tags.decode import Decoding
-from rfprint.tags.enrolment import enrol
+from rfprint.tags.enrolment import Enrolment, enrol
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.recorded import gather
 from rfprint.tags.store import Store
@@ -52,7 +52,7 @@ def enrol_chips(
     placements: int = 3,
     product: str | None = None,
     probes: bool = False,
-) -> list[dict[str, Any]]:
+) -> list[Enrolment]:
     def visit(chip: Chip) -> tuple[str, Evidence]:
         place_anywhere(bench, chip)
         return "the simulated bench", observe_probed(bench) if probes else observe(bench)

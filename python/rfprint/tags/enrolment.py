@@ -11,9 +11,9 @@ from scipy.special import chdtrc
 from rfprint.errors import InputError
 from rfprint.tags.audit import check_lot
 from rfprint.tags.correction import Correction
-from rfprint.tags.decode import Read, why_no_epc
+from rfprint.tags.decode import why_no_epc
 from rfprint.tags.evidence import Evidence
-from rfprint.tags.measurements import CLOCK, MOST_VISIT, by_trait
+from rfprint.tags.measurements import CLOCK, by_trait
 from rfprint.tags.measurements.tid import check_tid, is_shown, model_of, serial_end
 from rfprint.tags.placement import Placement, Presentation
 from rfprint.tags.store import Store, Tag
@@ -21,7 +21,7 @@ from rfprint.tags.verifier.accusation import obstacle
 from rfprint.tags.verifier.catalogue import Catalogue
 from rfprint.tags.verifier.decision import placement_shortfall
 from rfprint.tags.verifier.knowledge import Knowledge, check_names, repeats_rn16s
-from rfprint.tags.verifier.population import Scatter
+from rfprint.tags.verifier.population import ASSUMED_VISITS
 from rfprint.tags.verifier.profile import FEWEST_TAGS
 from rfprint.tags.verifier.scoring import Difference
 from rfprint.tags.verifier.wording import words
@@ -33,7 +33,6 @@ WRONGFUL_REFUSAL = 2e-4
 ADVISED_PLACEMENTS = 3  # two show how visits differ, and a third which of them is the odd one
 # The widest scatter that visits are thought to have, trusted as if from 30 of them, by when its
 # tails are nearly a normal distribution's.
-_ASSUMED = Scatter.assumed(MOST_VISIT, 30)
 _TRUSTED_REVISITS = 12  # with fewer, the learned scatter is too uncertain to refuse much
 _CROWD = 60  # among fewer tags, a stranger's placement would hide in the scatter that it causes
 # Real tags' clocks wander by 40 ppm within one recording.
@@ -204,7 +203,7 @@ def _add(
     source: str,
     tag: Tag,
     seen: Presentation,
-    windows: list[Read],
+    windows: list[dict[str, Any]],
     correction: Correction,
 ) -> _Added:
     assert seen.placement is not None
@@ -252,7 +251,7 @@ def _refuse_contradiction(knowledge: Knowledge, added: _Added, limit: float) -> 
     learned = catalogue.visit_without(added.tag.id) if is_few else catalogue.visit
     scatters = [learned] if learned else []
     if not learned or learned.freedom[CLOCK] < _TRUSTED_REVISITS:
-        scatters.append(_ASSUMED)
+        scatters.append(ASSUMED_VISITS)
     if any(Difference.of(scatter, others, placement).tail() < limit for scatter in scatters):
         raise InputError(
             f"{added.source} contradicts the other placements of {added.tag.name!r}: "

@@ -65,7 +65,7 @@ class Sighting:
         self.epc, self.link = first["epc"], Link.of(first)
         self._sample_rate, self._reply_bits = first["sample_rate"], len(first["bits"])
         self.seen = self.contested = 0
-        self.windows: list[Read] = []
+        self.windows: list[dict[str, Any]] = []
         self._rows: list[list[float]] = []
         self._glances: list[Glance] = []
         self._rn16s: set[int] = set()
@@ -83,7 +83,8 @@ class Sighting:
         if (self.seen - 1) % self._stride or read["contested"]:
             return
         read = with_traits(read)
-        row = [*(read[key] for key in _KEYS), *command_timing(read)]
+        fields: Mapping[str, Any] = read
+        row = [*(fields[key] for key in _KEYS), *command_timing(read)]
         if not np.isfinite(sum(row)):
             return
         self._rows.append(row)
@@ -91,7 +92,7 @@ class Sighting:
         if len(self._glances) < STUDIED_READS:
             self._glances.append(Glance.of(read))
         if self._keep_samples:
-            self.windows.append({key: read[key] for key in (*_core.EXCHANGE_KEYS, "iq")})
+            self.windows.append({key: fields[key] for key in (*_core.EXCHANGE_KEYS, "iq")})
         if len(self._rows) == (_MOST_WINDOWS if self._keep_samples else _MOST_ROWS):
             self._rows, self.windows = self._rows[::2], self.windows[::2]
             self._stride *= 2

@@ -12,8 +12,8 @@ from rfprint.tags.decode import Decoding, Progress
 from rfprint.tags.enrolment import Enrolment, enrol
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.store import Store
+from rfprint.tags.verdict import TagVerdict
 from rfprint.tags.verifier import Verifier
-from rfprint.verdict import Verdict
 
 
 def gather(decoding: Decoding, keep_samples: bool = False) -> Evidence:
@@ -89,7 +89,7 @@ def calibrate_recordings(
 
 def verify_recording(
     verifier: Verifier, recording: Recording, progress: Progress | None = None
-) -> list[Verdict]:
+) -> list[TagVerdict]:
     """A verdict for each EPC in `recording`, or one that says why there is none. They are not yet
     in the audit log: pass them to `Store.log`. `progress` is called with each number of samples
     that have been decoded."""

@@ -326,7 +326,7 @@ class Store(AuditedDatabase):
         tag: Tag,
         seen: Presentation,
         source: str = "",
-        windows: Sequence[Read] = (),
+        windows: Sequence[dict[str, Any]] = (),
         correction: Correction = UNCORRECTED,
         counted: bool = True,
     ) -> int:

@@ -40,6 +40,7 @@ class VerdictRecord(_Always, Portrait, total=False):
     recording: str | None
     name: str  # of the enrolled tag that it was judged against
     product: str
+    lot: str | None
     reads: int
     snr_db: float  # Eb/N0
     clone_probability: float  # the share of its model's other chips that would come as close
