@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """The numbers that come with a verdict, and the page that shows them."""
 
+import csv
 import json
 import re
 from html.parser import HTMLParser
@@ -192,3 +193,17 @@ def test_verify_writes_the_page_but_never_over_another_file(rfprint, store_path,
     assert store_path.read_bytes() == before
     (record,) = rfprint("verify", store_path, "made/genuine", "--report", "r.html", "--json").lines
     assert f"{record['traits']['clock_ppm']['value']:g}" in Parsed(tmp_path / "r.html").text
+
+
+def test_a_trait_has_one_name_and_one_unit_in_every_output(rfprint, tmp_path):
+    rfprint("simulate", "made", "--tags", 1, "--placements", 1, "--seconds", 0.5)
+    rfprint("enroll", "s.db", "made/enroll")
+    rfprint("tags", "export", "s.db", "s.csv")
+    rows = list(csv.DictReader(rfprint("features", "made/enroll").out.splitlines()))
+    (exported,) = csv.DictReader((tmp_path / "s.csv").read_text("utf-8-sig").splitlines())
+    (shown,) = rfprint("tags", "show", "s.db", "type1-tag01", "--json").lines
+    (verdict,) = rfprint("verify", "s.db", "made/enroll", "--json").lines
+    for name in READ_TRAITS:
+        values = [float(row[name]) for row in rows]
+        given = [float(exported[name]), shown[name], verdict["traits"][name]["enrolled"]]
+        assert given == pytest.approx([np.mean(values)] * 3, abs=0.2 * np.std(values)), name

@@ -9,7 +9,7 @@ from rfprint.cli import audit, options
 from rfprint.cli.output import Printer, Record, as_text, printable, say
 from rfprint.cli.spreadsheet import add_force, csv_file
 from rfprint.errors import InputError
-from rfprint.tags.measurements import TRAITS
+from rfprint.tags.evidence import READ_TRAITS
 from rfprint.tags.store import Store, Tag
 
 ACTIONS = {
@@ -76,7 +76,7 @@ def _export(store: Store, path: Path, force: bool) -> None:
         "reads",
         "snr_db",
         "usable",
-        *sorted(TRAITS, key=lambda name: name == "jitter"),  # in the order of `features`
+        *READ_TRAITS,  # in the order of `features`
         "station",
         "tid",
     ]

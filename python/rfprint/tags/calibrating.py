@@ -9,7 +9,7 @@ import numpy as np
 from rfprint.errors import InputError
 from rfprint.tags.decode import why_no_epc
 from rfprint.tags.evidence import Evidence
-from rfprint.tags.measurements import TRAITS
+from rfprint.tags.measurements import TRAITS, in_units
 from rfprint.tags.measurements.station import receiver_change
 from rfprint.tags.measurements.tid import check_tid
 from rfprint.tags.placement import Link, Placement, Presentation
@@ -49,7 +49,7 @@ class _AnyCalibration(TypedDict):
 class CalibrationResult(_AnyCalibration, total=False):
     """For one product and one set of link settings. These keys are there if it is `calibrated`."""
 
-    shifts: dict[str, float]  # each trait's median shift since enrolment, as placements hold it
+    shifts: dict[str, float]  # each trait's median shift since enrolment, in its own unit
     changes: list[str]  # how the station differs from that of the enrolment, in words
 
 
@@ -161,7 +161,10 @@ class Calibrating:
         }
         with self._store.logged_as("calibration", lot, settings):
             self._store.add_calibration(station, link, product, tags, found.correction)
-        moved = [one.placement.mean - found.correction.apply(one.placement).mean for one in group]
+        moved = [
+            in_units(one.placement.mean) - in_units(found.correction.apply(one.placement).mean)
+            for one in group
+        ]
         shifts = dict(zip(TRAITS, np.median(moved, axis=0).tolist()))
         changes = [change.what for change in first.placement.changes_since(catalogue.like)]
         notes = [f"clocks are {shifts['clock_ppm']:+.0f} ppm from enrolment", *changes, *notes]

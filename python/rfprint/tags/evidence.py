@@ -12,7 +12,7 @@ from rfprint import _core
 from rfprint.errors import InputError
 from rfprint.tags import groups
 from rfprint.tags.decode import Read
-from rfprint.tags.measurements import CLOCK, DECLARED, TRAITS
+from rfprint.tags.measurements import CLOCK, TRAITS
 from rfprint.tags.measurements.silicon import Probings
 from rfprint.tags.measurements.station import (
     STUDIED_READS,
@@ -43,7 +43,7 @@ _CONTEXT = (
     "carrier_level",
     "clipped",
 )
-_KEYS = (*(trait.key or trait.name for trait in DECLARED), *_CONTEXT)
+_KEYS = (*TRAITS, *_CONTEXT)
 _BIT_VALUES = 1 << np.arange(15, -1, -1)
 
 

@@ -5,7 +5,7 @@ import hashlib
 import json
 import logging
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -20,7 +20,7 @@ from rfprint.tags.audit import AUDIT_SCHEMA, PAGE, AuditedDatabase
 from rfprint.tags.correction import UNCORRECTED, Correction
 from rfprint.tags.decode import Read
 from rfprint.tags.evidence import Evidence
-from rfprint.tags.measurements import SHAPE, TRAITS, VERSIONS, by_trait, silicon
+from rfprint.tags.measurements import SHAPE, TRAITS, VERSIONS, by_trait, in_units, silicon
 from rfprint.tags.measurements.station import StationState
 from rfprint.tags.placement import Link, Placement, Presentation
 
@@ -76,7 +76,7 @@ DELETE FROM settings WHERE key IN ('traits_version', 'removals');
 """
 _VERSION_1_TRAITS = (
     "clock_ppm", "drift_ppm", "delay_us", "asymmetry_ns", "rise_sharpness", "fall_sharpness",
-    "rise_overshoot", "fall_overshoot", "jitter",
+    "rise_overshoot", "fall_overshoot", "jitter_ns2",
 )  # fmt: skip
 
 
@@ -115,7 +115,7 @@ class PlacementListing(TypedDict):
     clock_ppm: float | None  # the tag's clock against the one asked for
     drift_ppm: float | None  # how that changes within a reply
     delay_us: float | None  # of the reply's start
-    jitter: float | None  # of its edges: asinh(their covariance / 3,000 ns²)
+    jitter_ns2: float | None  # how far its edges wander about a steady clock
     asymmetry_ns: float | None  # how much later falling edges come than rising ones
     rise_sharpness: float | None  # these four are slopes of the edges, and have no unit
     fall_sharpness: float | None
@@ -344,7 +344,7 @@ class Store(AuditedDatabase):
                 b"", None if correction is UNCORRECTED else _dumps(record),
             ).with_placement(placement, seen.rn16s)  # fmt: skip
             number = self._put("placements", None, *astuple(row)[1:])
-            for window, iq in zip(cast(Sequence[Mapping[str, Any]], windows), samples):
+            for window, iq in zip(windows, samples):
                 self._insert(
                     "replies", number, _dumps({k: window[k] for k in _core.EXCHANGE_KEYS}), iq
                 )
@@ -384,7 +384,7 @@ class Store(AuditedDatabase):
         links, records = self.links(), []
         for row in self.enrolled(tag):
             placement = row.measured()
-            values = np.where(placement.known, placement.mean, None).tolist()
+            values = np.where(placement.known, in_units(placement.mean), None).tolist()
             records.append(
                 {
                     "placement": row.id,

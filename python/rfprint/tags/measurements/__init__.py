@@ -2,7 +2,7 @@
 """What is measured of a tag. Arrays of traits are in the order of `TRAITS`; whatever is stored
 goes by name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,13 +17,10 @@ KNEES = np.array([trait.knee for trait in DECLARED])
 CLOCK, DELAY = TRAITS.index("clock_ppm"), TRAITS.index("delay_us")
 
 
-def by_trait(values: Mapping[str, float], default: float = 0.0) -> np.ndarray:
-    return np.array([values.get(name, default) for name in TRAITS], float)
-
-
-def by_name(values: np.ndarray) -> dict[str, float]:
-    """Leaves out zeros."""
-    return {name: value for name, value in zip(TRAITS, values.tolist()) if value}
+def by_trait(
+    values: Mapping[str, float], default: float = 0.0, names: Sequence[str] = TRAITS
+) -> np.ndarray:
+    return np.array([values.get(name, default) for name in names], float)
 
 
 def in_units(values: np.ndarray) -> np.ndarray:
@@ -41,4 +38,4 @@ LEAST_VISIT, MOST_VISIT, BETWEEN_MODELS = (
     for spread in ("least_visit", "most_visit", "between_models")
 )
 SHAPE = among("rise_sharpness", "fall_sharpness", "rise_overshoot", "fall_overshoot")
-WANDER = among("drift_ppm", "jitter")  # both grow with the length of the reply
+WANDER = among("drift_ppm", "jitter_ns2")  # both grow with the length of the reply

@@ -11,6 +11,6 @@ TIMING = Measurement(
         Trait("clock_ppm", "ppm", 530, 600, 8000),
         Trait("drift_ppm", "ppm", 80, 3000, 150),
         Trait("delay_us", "us", 0.25, 0.6, 1.2),
-        Trait("jitter", "ns2", 0.3, 1, 0.2, key="jitter_ns2", knee=3000),
+        Trait("jitter_ns2", "ns2", 0.3, 1, 0.2, knee=3000, stored_as="jitter"),
     ),
 )

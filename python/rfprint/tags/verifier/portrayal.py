@@ -42,7 +42,7 @@ def _traits(
         _numbers(in_units(values), 6), *shown(*enrolled), *shown(*model), _numbers(sigmas, 3)
     )
     return {
-        trait.key or trait.name: {
+        trait.name: {
             "unit": trait.unit,
             "value": value,
             "enrolled": own,
