@@ -436,6 +436,14 @@ def test_a_radio_that_falls_silent_ends_the_command_with_its_cause(store, monkey
     assert ("has stopped streaming" in errors, '"verdict": "genuine"' in out) == (True, False)
 
 
+def test_and_ends_a_recording_with_what_it_has(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(flowgraph, "SILENCE_S", 0.6)
+    monkeypatch.setattr(package, "BenchRadio", FailingRadio, raising=False)
+    assert main(["record", str(tmp_path / "a"), "--sim", "--seconds=9"]) == 2
+    assert "has stopped streaming" in capsys.readouterr().err
+    assert len(package.open_recording(tmp_path / "a.sigmf-meta")) > 50_000
+
+
 def test_a_receiver_that_takes_nothing_ends_the_wait(bench, store, monkeypatch):
     monkeypatch.setattr(flowgraph, "SILENCE_S", 0.6)
     with line(bench, store) as (station, _):

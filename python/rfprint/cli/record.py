@@ -8,7 +8,7 @@ from rfprint.cli.looking import report_annotated
 from rfprint.cli.output import Printer, ProgressBar
 from rfprint.errors import InputError
 from rfprint.positioner.client import Client
-from rfprint.station.flowgraph import RadioFlowgraph
+from rfprint.station.flowgraph import WATCH_S, RadioFlowgraph
 from rfprint.tags.annotating import annotate
 
 SHORTEST_S, LONGEST_S = 0.02, 1e6  # a few exchanges; and more than any disk holds
@@ -68,7 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
         flowgraph.connect(flowgraph.loop, sink)
         with flowgraph, suppress(KeyboardInterrupt):
-            sink.finished.wait()
+            while not sink.finished.wait(WATCH_S):
+                flowgraph.check_streaming()
     if sink.error:
         raise InputError(f"{sink.writer.data_path} is cut short: {sink.error}")
     annotations = 0

@@ -27,6 +27,7 @@ class LiveFlowgraph(gr.top_block):
 
     def __init__(self) -> None:
         super().__init__("rfprint", catch_exceptions=True)
+        self._position_s, self._moved_at = -1.0, 0.0
 
     @property
     def radio(self) -> Radio:
@@ -39,6 +40,13 @@ class LiveFlowgraph(gr.top_block):
     def received_s(self) -> float:
         """How far the radio's stream has come."""
         return self.radio.source.nitems_written(0) / self.radio.sample_rate
+
+    def check_streaming(self) -> None:
+        """For whoever waits on the stream, to call now and then."""
+        if (position_s := self.received_s()) > self._position_s:
+            self._position_s, self._moved_at = position_s, time.monotonic()
+        elif time.monotonic() - self._moved_at > SILENCE_S:
+            raise InputError(f"{self.radio.description} has stopped streaming")
 
     def __enter__(self) -> Any:
         self.radio.arm()

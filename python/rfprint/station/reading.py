@@ -3,7 +3,6 @@
 
 import math
 import queue
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,6 @@ from rfprint.blocks.messages import MessageBlock, unpack
 from rfprint.errors import InputError
 from rfprint.station.flowgraph import RadioFlowgraph, Record
 from rfprint.station.radios import Radio
-from rfprint.tags.inspection import SILENCE_S
 
 MEASURES = ("time_s", "rssi_db", "phase_rad", "snr_db", "center_frequency")
 MOST_WAITING = 100_000  # reads that nobody has taken; the oldest then go
@@ -94,13 +92,9 @@ class TagReader(RadioFlowgraph):
 
     def _arrivals(self, inbox: queue.Queue[Record]) -> Iterator[Record | None]:
         """None now and then while nothing comes, for as long as the radio streams."""
-        position_s, moved_at = -1.0, time.monotonic()
         while True:
             try:
                 yield inbox.get(timeout=POLL_S)
             except queue.Empty:
-                if self.received_s() > position_s:
-                    position_s, moved_at = self.received_s(), time.monotonic()
-                elif time.monotonic() - moved_at > SILENCE_S:
-                    raise InputError(f"{self.radio.description} has stopped streaming") from None
+                self.check_streaming()
                 yield None
