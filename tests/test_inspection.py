@@ -76,7 +76,7 @@ def test_it_finds_a_good_place_on_either_side():
 
 
 def test_giving_up_says_why():
-    assert "best SNR was 18 dB" in Rig().run(lambda _: 18)["problem"]
+    assert "best SNR was 18.0 dB" in Rig().run(lambda _: 18)["problem"]
     assert "no reply" in Rig().run(lambda _: 0)["problem"]
 
 

@@ -16,7 +16,6 @@ from rfprint.sim.chips import MEASURED
 from rfprint.station.flowgraph import Station
 
 READS = 24  # for each enrolment; a quarter of the station's, to be quick
-THRESHOLD_DB = 22  # a little above the default, so that the positioner has some work
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +50,6 @@ def run(arguments: argparse.Namespace) -> int:
                 "travel_m": bench.travel_m,
                 "automatic": False,
                 "reads": READS if enroll else None,
-                "threshold_db": THRESHOLD_DB,
             }
             verifier = {"store": str(Path(folder) / "tags.db"), "enroll": enroll}
             return Station(

@@ -275,10 +275,9 @@ class Inspection:
         if not self._epcs:
             return f"no tag was read ({why_no_epc(self._failures)})"
         best, needed = max(self._readings.values()), self._policy.threshold_db
-        return (
-            f"the best SNR was {best:.0f} dB and {needed:.0f} dB is needed; turn the tag "
-            "or raise the power"
-        )
+        best = math.floor(10 * best) / 10  # rounded up, it could seem to be enough
+        cure = "turn the tag or raise the power"
+        return f"the best SNR was {best} dB and {needed:g} dB is needed; {cure}"
 
     def _conclude(self, problem: str | None, outcome: str | None = None) -> None:
         self.done = True
