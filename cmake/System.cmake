@@ -2,7 +2,7 @@
 # What `cmake --install` adds when no wheel is being built: the Python sources, the command, and
 # the libraries and headers for C++ users. `cpack` makes a .deb of the same.
 
-install(DIRECTORY python/rfprint/ DESTINATION ${package_dir} FILES_MATCHING PATTERN "*.py"
+install(DIRECTORY python/rfprint/ DESTINATION ${package_dir} FILES_MATCHING PATTERN "*.py" PATTERN py.typed
     PATTERN __pycache__ EXCLUDE)
 file(CONFIGURE OUTPUT METADATA CONTENT "Metadata-Version: 2.1\nName: rfprint\nVersion: @PROJECT_VERSION@\n" @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/METADATA DESTINATION ${GR_PYTHON_DIR}/rfprint-${PROJECT_VERSION}.dist-info)

@@ -20,7 +20,10 @@ def examples(page, language):
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
+        ("first-verdict.md", "The chain is whole"),
         ("commands.md", "genuine"),
+        ("python.md", "genuine tid-and-silicon"),
+        ("reports.md", "Wrote refused.html"),
         ("looking.md", "type1-tag01 (24, 7000)"),
         ("reader.md", "111122223333444455556666"),
         ("transient.md", "genuine"),
@@ -30,19 +33,17 @@ def examples(page, language):
 )
 def test_a_pages_examples(tmp_path, page, printed):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for line in "".join(examples(page, "sh")).splitlines():
+    scripts = [[sys.executable, "-c", script] for script in examples(page, "python")]
+    lines = [["sh", "-c", line] for line in "".join(examples(page, "sh")).splitlines()]
+    outputs = []
+    for command in lines + scripts:
         done = subprocess.run(
-            line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
-        assert (done.returncode in (0, 1), bool(done.stdout), "Traceback" in done.stderr) == (
-            True,
-            True,
-            False,
-        ), line
-    (script,) = examples(page, "python")
-    assert printed in subprocess.check_output(
-        [sys.executable, "-c", script], cwd=tmp_path, text=True
-    )
+        outputs.append(done.stdout + done.stderr)
+        assert done.returncode in (0, 1) and outputs[-1], command
+        assert "Traceback" not in done.stderr, command
+    assert printed in (outputs[-1] if scripts else "".join(outputs))
 
 
 def test_every_link_leads_somewhere():

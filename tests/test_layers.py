@@ -8,7 +8,7 @@ from collections import Counter
 
 from conftest import ROOT
 
-PLAIN = {"errors", "files", "verdict", "regions", "sockets", "_core"}
+PLAIN = {"lazy", "errors", "files", "verdict", "regions", "sockets", "_core"}
 PLAIN |= {
     "packing",
     "models",

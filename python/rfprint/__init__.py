@@ -5,8 +5,7 @@ The GNU Radio blocks are attributes of this package. They load on first use, so 
 which need no flowgraph start quickly.
 """
 
-from importlib import import_module
-from typing import Any
+from rfprint.lazy import lazy_names
 
 _HOMES = {
     "_blocks": [
@@ -36,11 +35,4 @@ _HOMES = {
     "errors": ["InputError"],
     "recording": ["Recording", "open_recording"],
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = list(_HOME_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'rfprint' has no attribute {name!r}")
-    return getattr(import_module(f"rfprint.{_HOME_OF[name]}"), name)
+__all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -12,6 +12,7 @@ from rfprint.tags.measurements.timing import TIMING
 MEASUREMENTS = (TIMING, EDGES)
 DECLARED = tuple(trait for measurement in MEASUREMENTS for trait in measurement.traits)
 TRAITS = tuple(trait.name for trait in DECLARED)
+UNITS = {trait.name: trait.unit for trait in DECLARED}
 VERSIONS = {measurement.name: measurement.version for measurement in MEASUREMENTS}
 KNEES = np.array([trait.knee for trait in DECLARED])
 CLOCK, DELAY = TRAITS.index("clock_ppm"), TRAITS.index("delay_us")
