@@ -4,6 +4,8 @@
 import csv
 import json
 import re
+import sqlite3
+from contextlib import closing
 from html.parser import HTMLParser
 
 import numpy as np
@@ -14,13 +16,15 @@ from rfprint import InputError
 from rfprint.recording import Recording
 from rfprint.report import verdicts as report
 from rfprint.sim.bench import Bench
-from rfprint.sim.visits import observe, observe_probed
+from rfprint.sim.visits import enrol_chips, observe, observe_probed
 from rfprint.tags.decode import Decoding
 from rfprint.tags.evidence import READ_TRAITS, Evidence, with_traits
 from rfprint.tags.portrait import corridor, lane, place
 from rfprint.tags.store import Store
 from rfprint.tags.verdict import VerdictRecord
 from rfprint.tags.verifier import Verifier
+from rfprint.tags.verifier.knowledge import Knowledge
+from rfprint.tags.verifier.portrayal import of_enrolment
 
 
 def judged(store, evidence, **options):
@@ -207,3 +211,46 @@ def test_a_trait_has_one_name_and_one_unit_in_every_output(rfprint, tmp_path):
         values = [float(row[name]) for row in rows]
         given = [float(exported[name]), shown[name], verdict["traits"][name]["enrolled"]]
         assert given == pytest.approx([np.mean(values)] * 3, abs=0.2 * np.std(values)), name
+
+
+def test_the_stores_report_shows_its_log_and_says_if_that_was_altered(rfprint, tmp_path):
+    def shown(*words):
+        done = rfprint("tags", "report", "s.db", "r.html", *words)
+        page = Parsed(tmp_path / "r.html")
+        return done.status, page.tags.count("section"), " ".join(page.text)
+
+    rfprint("simulate", "made", "--tags", 5, "--placements", 1, "--probe")
+    rfprint("enroll", "s.db", "made/enroll")
+    _, count, text = shown()
+    assert count == text.count("it has had no verdict") == text.count("slow_step_us") == 5
+    # As a shell's * would give them: each recording by both its halves.
+    both = sorted(map(str, tmp_path.glob("made/[gc]*/*01-*")))
+    assert (
+        len(rfprint("verify", "s.db", *both, "--lot", "A<1>", "--json").lines) == len(both) / 2 == 2
+    )
+    status, count, text = shown()
+    assert (status, count) == (0, 6) and "A<1>" in text
+    assert rfprint("tags", "audit", "s.db", "--check", "--json").lines[0]["hash"] in text
+    assert shown("--tag", "type1-tag01")[1] == 2
+    assert shown("--verdict", "counterfeit", "--lot", "a<1>")[1] == 1
+    assert rfprint("tags", "report", "s.db", "--tag", "nobody").refused("nobody")
+    assert rfprint("tags", "report", "s.db", "s.db").refused("not an HTML file")
+    with closing(sqlite3.connect(tmp_path / "s.db")) as editor, editor:
+        editor.execute("UPDATE audit SET record = replace(record, 'counterfeit', 'genuine')")
+    status, _, text = shown()
+    assert (
+        status == 1 and "The log was ALTERED" in text and text.count("This entry was altered") == 1
+    )
+
+
+def test_a_models_spread_leaves_out_tags_whose_tids_name_another(probed_store):
+    def model_of_first(store):
+        return of_enrolment(Knowledge(store, None), store.tags()[0])["traits"]["clock_ppm"][
+            "model_sd"
+        ]
+
+    bench = Bench(0, visit=5)
+    with Store(probed_store) as store:
+        before = model_of_first(store)
+        enrol_chips(bench, store, [bench.stock(number, 3) for number in range(3)], 1, probes=True)
+        assert model_of_first(store) == before > 0

@@ -21,7 +21,7 @@ COMMANDS = {
     "enroll": "add recordings of genuine tags to a store",
     "verify": "say whether the tags in recordings are genuine",
     "calibrate": "map a new station, sample rate or season onto a store, from a few of its tags",
-    "tags": "list, show, remove and export a store's tags, and read its audit log",
+    "tags": "list, show, remove and export a store's tags; read its audit log, and report on it",
     "profiles": "list, export and import what is known of each model's silicon",
     "simulate": "write labelled SigMF recordings from the simulated bench",
     "evaluate": "run the counterfeit-tag study and write a report",

@@ -45,7 +45,7 @@ def _add_choice(group: Any, option: str, known: tuple[str, ...]) -> None:
     group.add_argument(option, type=words, action="extend", default=[], help=summary)
 
 
-def add_filters(parser: argparse.ArgumentParser) -> None:
+def add_filters(parser: argparse.ArgumentParser, events: bool = True) -> None:
     """`chosen_filter` reads these."""
     group = parser.add_argument_group(
         "which entries",
@@ -56,7 +56,9 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--until", "--to", metavar="DATE", help="up to its end")
     group.add_argument("--on", metavar="DATE", help="from its start to its end")
     _add_choice(group, "--verdict", _VERDICTS)
-    _add_choice(group, "--event", EVENTS)
+    parser.set_defaults(event=[])
+    if events:
+        _add_choice(group, "--event", EVENTS)
     group.add_argument(
         "--lot", type=str.strip, action="append", default=[], help="give it again for another"
     )

@@ -15,6 +15,7 @@ from rfprint.errors import InputError
 from rfprint.labelled import visible_files
 from rfprint.recording import RAW_FORMATS, Opener, recordings_among
 from rfprint.recording.samples import Options
+from rfprint.recording.sigmf import DATA, META
 
 if TYPE_CHECKING:
     from rfprint.workers import Workers
@@ -105,7 +106,9 @@ def recordings(arguments: argparse.Namespace) -> list[str]:
             more = f" and {len(others) - 1} other files" * (len(others) > 1)
             say(f"rfprint: passed over {printable(str(others[0]))}{more}; name one to read it")
         names += list(map(str, inside)) or [name]
-    return names
+    # A shell's * names both halves of a SigMF recording.
+    described = {name.removesuffix(META) + DATA for name in names if name.endswith(META)}
+    return [name for name in names if name not in described]
 
 
 def opener(arguments: argparse.Namespace, verbosity: int = 1) -> Opener:

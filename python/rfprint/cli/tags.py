@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rfprint.cli import audit, options
-from rfprint.cli.output import Printer, Record, as_text, printable, say
+from rfprint.cli import audit, options, tags_report
+from rfprint.cli.output import Printer, Record, as_text, printable, say, sentence
 from rfprint.cli.spreadsheet import add_force, csv_file
 from rfprint.errors import InputError
 from rfprint.tags.evidence import READ_TRAITS
@@ -19,6 +19,7 @@ ACTIONS = {
     "reference": "mark a tag as left in the field, where it corrects the station's drift",
     "export": "write every placement's traits as CSV",
     "audit": "print, filter, export or check the audit log",
+    "report": "write an HTML page with the evidence behind the logged verdicts",
     "remeasure": "work traits out again, for the placements whose samples were kept",
 }
 
@@ -26,7 +27,7 @@ ACTIONS = {
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     for name, summary in ACTIONS.items():
-        action = actions.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        action = actions.add_parser(name, help=summary, description=sentence(summary))
         action.add_argument("store")
         if name in ("show", "remove", "reference"):
             action.add_argument("tag", help="its name or EPC")
@@ -37,6 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
             options.add_lot(action)
         if name == "audit":
             audit.configure(action)
+        if name == "report":
+            tags_report.configure(action)
         if name == "reference":
             action.add_argument("--off", action="store_true", help="make it an ordinary tag again")
         options.add_json(action)
@@ -125,6 +128,8 @@ def run(arguments: argparse.Namespace) -> int:
                 _export(store, Path(arguments.file), arguments.force)
             case "audit":
                 return audit.run(store, arguments)
+            case "report":
+                return tags_report.run(store, arguments)
             case "remeasure":
                 say(f"Measured {store.measure_again()} placements")
     return 0

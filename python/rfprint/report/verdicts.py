@@ -61,6 +61,8 @@ _FACTS = {
     "product": "product",
     "lot": "lot",
     "time": "time",
+    "entry": "log entry",
+    "release": "release",
     "station": "station",
     "recording": "recording",
     "reads": "reads",
@@ -171,7 +173,9 @@ def _section(number: int, entry: Entry) -> str:
         if entry.get(key) not in (None, "")
     )
     checks = " ".join(_badge(word, f"{name}: ") for name, word in entry.get("checks", {}).items())
-    reason = f"{_text(entry['reason'])} (<code>{_text(entry.get('code'))}</code>)"
+    code = f" (<code>{_text(entry['code'])}</code>)" if entry.get("code") else ""
+    altered = '<b class="notice">This entry was altered.</b> ' * (entry.get("intact") is False)
+    reason = altered + _text(entry["reason"]) + code
     return (
         f'<section id="tag-{number}"><h3>{_badge(entry["verdict"])} {_title(entry)}</h3>'
         f'<p>{reason}</p><p>{checks}</p><p class="facts">{facts}</p>{_evidence(entry)}</section>'
@@ -183,7 +187,8 @@ def _chosen(entries: Iterable[Entry]) -> tuple[list[Entry], Counter[tuple[str, s
     counts = Counter[tuple[str, str]]()
     ranks: list[deque[Entry]] = [deque(maxlen=MOST_SHOWN) for _ in range(3)]
     for entry in entries:
-        counts[entry["verdict"], entry.get("code", "")] += 1
+        entry = {"time": entry.get("at"), **entry, "verdict": str(entry["verdict"])}
+        counts[entry["verdict"], str(entry.get("code", ""))] += 1
         ranks[2 if entry["verdict"] == ENROLLED else entry["verdict"] in PASSES].append(entry)
     shown: list[Entry] = []
     for rank in ranks:
@@ -201,7 +206,11 @@ def check_report_path(path: str | Path) -> None:
 
 
 def write_report(
-    path: str | Path, records: Iterable[Entry], title: str = "Verdicts", notes: Sequence[str] = ()
+    path: str | Path,
+    records: Iterable[Entry],
+    title: str = "Verdicts",
+    notes: Sequence[str] = (),
+    warning: str | None = None,
 ) -> None:
     """Writes one HTML page that needs no other file, and runs no script.
 
@@ -211,11 +220,14 @@ def write_report(
             `--json`. All are counted, and up to 500 are shown, those that did not pass first.
         title: of the page.
         notes: paragraphs of plain text to put under the title.
+        warning: one more, that stands out.
     """
     check_report_path(path)
     shown, counts = _chosen(records)
     page = _Page(title)
     page.markup(f"<style>{_STYLE}{drawings.STYLE}</style>")
+    if warning:
+        page.paragraph(warning, notice=True)
     for note in notes:
         page.paragraph(note)
     if not shown:

@@ -267,6 +267,11 @@ class Store(AuditedDatabase):
         clause = f"WHERE 1{condition}{indexed} ORDER BY id LIMIT ?"
         return [Tag(*row) for row in self._get("tags", clause, *wanted.values(), most)]
 
+    def tids(self, tags: Sequence[int]) -> list[tuple[int, str]]:
+        """The TID of each tag with one of these ids."""
+        query = "SELECT id, tid FROM tags WHERE id IN (SELECT value FROM json_each(?))"
+        return self._rows(query, json.dumps(tags))
+
     def listing(self) -> list[TagListing]:
         """A record for each tag, oldest first."""
         counts = dict(self._rows("SELECT tag, sum(counted) FROM placements GROUP BY tag"))

@@ -134,7 +134,7 @@ class Verifier:
         for tag in self._store.tags(name=name) if name else []:
             if own := self._knowledge.counted(self._store.enrolled(tag), seen.link):
                 check, whole, _ = self._beside_tag(tag, own, seen, shifts)
-                peers = self._knowledge.peers(tag)
+                peers = self._knowledge.peers(tag, check.catalogue)
                 return portrayal.against_enrolment(check, whole, peers)
         if self._product is not None and (found := self._beside_type(self._product, seen, shifts)):
             return portrayal.against_model(found[0], found[1])

@@ -3,6 +3,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import bdtrc
@@ -10,6 +11,7 @@ from scipy.special import bdtrc
 from rfprint.errors import InputError
 from rfprint.tags.correction import UNCORRECTED, Correction
 from rfprint.tags.measurements.station import receiver_change
+from rfprint.tags.measurements.tid import model_of
 from rfprint.tags.placement import Link, Placement, Presentation
 from rfprint.tags.store import Enrolled, Store, Tag
 from rfprint.tags.verifier.catalogue import Catalogue
@@ -57,6 +59,7 @@ class Knowledge:
         self._revision = -1
         self._populations: dict[tuple[int, str], dict[int, list[Placement]]] = {}
         self._catalogues: list[tuple[tuple[int, str], Catalogue]] = []
+        self._tid_models: WeakKeyDictionary[Catalogue, np.ndarray] = WeakKeyDictionary()
 
     def counted(self, rows: Sequence[Enrolled], link: Link) -> list[Placement]:
         number = self.store.link_id(link)
@@ -80,9 +83,14 @@ class Knowledge:
         self._catalogues.append((key, Catalogue(population, link, like, bool(product))))
         return self._catalogues[-1][1]
 
-    def peers(self, tag: Tag) -> set[int] | None:
-        """The tags whose TIDs name this one's model. None if it has no TID."""
-        return None
+    def peers(self, tag: Tag, catalogue: Catalogue) -> np.ndarray | None:
+        """Which of the catalogue's tags have TIDs of this one's model. None if it names none."""
+        if (model := model_of(tag.tid)) is None:
+            return None
+        if catalogue not in self._tid_models:
+            tids = dict(self.store.tids(ids := catalogue.ids.tolist()))
+            self._tid_models[catalogue] = np.array([model_of(tids.get(one, "")) for one in ids])
+        return self._tid_models[catalogue] == model
 
     def correction(
         self, seen: Presentation, product: str, shift: Correction | None = None

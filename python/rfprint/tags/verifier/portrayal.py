@@ -55,7 +55,9 @@ def _traits(
     }
 
 
-def _model_spread(catalogue: Catalogue, model: ChipModel | None, peers: set[int] | None) -> Spread:
+def _model_spread(
+    catalogue: Catalogue, model: ChipModel | None, peers: np.ndarray | None
+) -> Spread:
     if model:
         population = model.population
         variance = population.between.diagonal() + population.visit.variance
@@ -65,7 +67,7 @@ def _model_spread(catalogue: Catalogue, model: ChipModel | None, peers: set[int]
     means, errors = ASSUMED_VISITS.pool(catalogue.visits)
     counted = np.isfinite(errors)
     if peers is not None:
-        counted &= np.array([tag in peers for tag in catalogue.ids.tolist()])[:, None]
+        counted &= peers[:, None]
     count = np.where(counted.sum(axis=0) < FEWEST_TAGS, np.nan, counted.sum(axis=0))
     centre = (means * counted).sum(axis=0) / count
     return centre, np.sqrt(((means - centre) ** 2 * counted).sum(axis=0) / (count - 1))
@@ -85,7 +87,7 @@ def against_model(catalogue: Catalogue, placement: Placement) -> Portrait:
 
 
 def against_enrolment(
-    check: ChipCheck, placement: Placement | None, peers: set[int] | None
+    check: ChipCheck, placement: Placement | None, peers: np.ndarray | None
 ) -> Portrait:
     """With no placement, the enrolment alone is set against its model."""
     learned = check.catalogue.visit is not None
@@ -153,5 +155,5 @@ def of_enrolment(knowledge: Knowledge, tag: Tag) -> Portrait:
         link = store.links()[counted[-1].link]
         own = knowledge.counted(counted, link)
         check = ChipCheck(knowledge.catalogue(link, tag.product, own[-1]), own)
-        found |= against_enrolment(check, None, knowledge.peers(tag))
+        found |= against_enrolment(check, None, knowledge.peers(tag, check.catalogue))
     return found
