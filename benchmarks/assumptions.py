@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rfprint.sim.chips import POPULATIONS, Variation
-from rfprint.study.simulated import challenge
-from rfprint.study.verification import Judged, judge
+from rfprint.study.tags.simulated import challenge
+from rfprint.study.tags.verification import TrialVerdicts, judge
 
 OPTIMISTIC = POPULATIONS["optimistic"]
 CASES = {
@@ -22,12 +22,12 @@ CASES = {
 }
 
 
-def one_store(type: int, variation: Variation) -> Judged:
+def one_store(type: int, variation: Variation) -> TrialVerdicts:
     return judge(challenge(100, type, population=variation, tries=4), 0.01)
 
 
 def run(_: Path) -> None:
     for name, variation in CASES.items():
-        judged = Judged.joined([one_store(type, variation) for type in range(4)])
+        judged = TrialVerdicts.joined([one_store(type, variation) for type in range(4)])
         rates = ", ".join(f"{key} {rate}" for key, rate in judged.summary(0.01).items())
         print(f"{name}: {rates.replace('_', ' ')}", flush=True)

@@ -19,7 +19,7 @@ from rfprint import locate, transient, wifi
 from rfprint.sim import transmitters
 from rfprint.sim.carpark import Site
 from rfprint.sim.wifi import like_radios, write_csi
-from rfprint.study.transients import Simulated
+from rfprint.study.transient import Simulated
 from rfprint.transient.envelope import phase_onset
 from rfprint.transient.envelope import transient as envelope
 from rfprint.wifi.capture import packets_in

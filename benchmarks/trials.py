@@ -20,7 +20,7 @@ from rfprint.sim.bench import LEAK, SNR_DB, STATE_DIFFERENCE, Bench
 from rfprint.sim.chips import OSCILLATOR_HZ, POPULATIONS, ROOM_C, TYPES
 from rfprint.sim.rig import Rig
 from rfprint.sim.visits import PLACEMENT_S, observe, place_anywhere
-from rfprint.study.simulated import STATION_S
+from rfprint.study.tags.simulated import STATION_S
 from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import Evidence
 from rfprint.tags.store import Store

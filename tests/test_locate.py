@@ -10,7 +10,7 @@ import rfprint as package
 from rfprint.blocks.messages import pdu, unpack
 from rfprint.locate import METHODS, LocationModel, Patterns, read_patterns, train
 from rfprint.sim.carpark import RECEIVERS, Site
-from rfprint.study.locations import Settings, evaluate
+from rfprint.study.locate import Settings, evaluate
 from rfprint.workers import Workers
 from synth import EPC, Air
 

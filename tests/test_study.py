@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from rfprint.report.statistics import Rate, det_curve, rejected_at
-from rfprint.study import simulated
-from rfprint.study.data import Sample, Survey
-from rfprint.study.moves import OURS
-from rfprint.study.protocols import FOLDS, across_types, learn, within_types
-from rfprint.study.selection import SELECTORS
+from rfprint.study.tags import simulated
+from rfprint.study.tags.data import Sample, Survey
+from rfprint.study.tags.moves import OURS
+from rfprint.study.tags.protocols import FOLDS, across_types, learn, within_types
+from rfprint.study.tags.selection import SELECTORS
 from rfprint.tags.store import Store
 
 
@@ -116,7 +116,7 @@ def _tones(rng, count):
 
 def test_vgg16_learns():
     torch = pytest.importorskip("torch")
-    from rfprint.study import vgg
+    from rfprint.study.tags import vgg
 
     assert (
         sum(
@@ -131,7 +131,7 @@ def test_vgg16_learns():
 
 def test_vgg16_takes_weights_in_torchvisions_layout(tmp_path):
     torch, files = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
-    from rfprint.study import vgg
+    from rfprint.study.tags import vgg
 
     torch.manual_seed(0)
     weights, inputs = {}, 3

@@ -8,7 +8,7 @@ from rfprint import InputError, Recording, _core, open_recording
 from rfprint.learning import folds
 from rfprint.recording import Opener
 from rfprint.sim import transmitters
-from rfprint.study.transients import Simulated
+from rfprint.study.transient import Simulated
 from rfprint.transient import Burst, TransientModel, find_bursts, read_examples, sensing, train
 from rfprint.transient.classifiers import SupportVectors, mrmr
 from rfprint.transient.envelope import morlet_envelope, phase_onset

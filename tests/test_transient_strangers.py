@@ -10,7 +10,7 @@ from conftest import ROOT
 from rfprint import InputError, Recording
 from rfprint.learning import folds
 from rfprint.sim.transmitters import like_transmitters, stream
-from rfprint.study.transients import Simulated
+from rfprint.study.transient import Simulated
 from rfprint.transient import TransientModel, find_bursts, train
 from rfprint.transient.gaussian import Discriminant
 from rfprint.transient.strangers import Strangers

@@ -42,34 +42,34 @@ def _check_before_the_long_part(arguments: argparse.Namespace) -> None:
             "VGG16 needs PyTorch: install Debian's python3-torch, or this package's `torch` extra"
         )
     if arguments.vgg_weights:
-        from rfprint.study.vgg import pretrained
+        from rfprint.study.tags.vgg import pretrained
         from rfprint.workers import shared
 
         shared(pretrained, arguments.vgg_weights)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rfprint.study.folder import read_folder
-    from rfprint.study.run import run_study
-    from rfprint.study.simulated import simulate
-    from rfprint.study.write_up import write_up
+    from rfprint.study.tags.folder import read_folder
+    from rfprint.study.tags.run import run_study
+    from rfprint.study.tags.simulated import simulate
+    from rfprint.study.tags.write_up import write_up
 
     _check_before_the_long_part(arguments)
     with options.workers(arguments) as workers:
         if arguments.folder:
             say(f"Reading {arguments.folder}")
-            material = read_folder(workers, arguments.folder, options.opener(arguments))
+            studied = read_folder(workers, arguments.folder, options.opener(arguments))
         else:
             say(
                 f"Simulating {arguments.types} types of {arguments.tags} tags; the whole "
                 "study takes some minutes"
             )
-            material = simulate(
+            studied = simulate(
                 workers, arguments.seed, arguments.types, arguments.tags, arguments.population
             )
         vgg = arguments.vgg or bool(arguments.vgg_weights)
         results = run_study(
-            workers, material, arguments.false_accept, vgg, arguments.vgg_weights, say
+            workers, studied, arguments.false_accept, vgg, arguments.vgg_weights, say
         )
         write_up(results).save(arguments.report)
     if arguments.json:

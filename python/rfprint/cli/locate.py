@@ -200,7 +200,7 @@ def _predict(arguments: argparse.Namespace) -> int:
 
 def _evaluate(arguments: argparse.Namespace) -> int:
     from rfprint.sim.carpark import RECEIVERS, Site
-    from rfprint.study.locations import Settings, evaluate
+    from rfprint.study.locate import Settings, evaluate
 
     receivers = _receivers(arguments)
     if simulated := not arguments.tables:

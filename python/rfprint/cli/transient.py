@@ -178,22 +178,22 @@ def _identify(arguments: argparse.Namespace) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from rfprint.study import transients
+    from rfprint.study import transient as study
 
     if arguments.test and not arguments.folder:
         raise InputError("--test needs a folder to train on as well")
     rate = check_false_accept(arguments.false_accept)
-    source: transients.Source = (
-        transients.Recorded(
+    source: study.Source = (
+        study.Recorded(
             arguments.folder.absolute(),
             arguments.test and arguments.test.absolute(),
             options.opener(arguments),
         )
         if arguments.folder
-        else transients.Simulated(arguments.seed, arguments.transmitters, arguments.bursts)
+        else study.Simulated(arguments.seed, arguments.transmitters, arguments.bursts)
     )
     return evaluation.run(
-        arguments, lambda workers: transients.evaluate(workers, source, arguments.quick, rate)
+        arguments, lambda workers: study.evaluate(workers, source, arguments.quick, rate)
     )
 
 

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The study of Wu et al. (2025), and our verifier beside it: `rfprint evaluate`."""
+"""Each job's `evaluate`. All give `Findings`, and take their folds from `rfprint.learning`."""

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from rfprint.errors import InputError
-from rfprint.study.data import Sample
+from rfprint.study.tags.data import Sample
 from rfprint.workers import shared
 
 NAME = "VGG16 on scalograms"

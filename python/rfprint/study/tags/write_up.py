@@ -6,12 +6,12 @@ import numpy as np
 from rfprint.report import figures
 from rfprint.report.page import Page
 from rfprint.report.statistics import det_curve
-from rfprint.study.classifiers import CLASSIFIERS, SELECTED
-from rfprint.study.data import COHERENT, MAGNITUDE
-from rfprint.study.moves import PAPER, UNCONTROLLED
-from rfprint.study.run import Results
-from rfprint.study.selection import SELECTORS
-from rfprint.study.verification import VERDICTS
+from rfprint.study.tags.classifiers import CLASSIFIERS, SELECTED
+from rfprint.study.tags.data import COHERENT, MAGNITUDE
+from rfprint.study.tags.moves import PAPER, UNCONTROLLED
+from rfprint.study.tags.run import Results
+from rfprint.study.tags.selection import SELECTORS
+from rfprint.study.tags.verification import VERDICTS
 from rfprint.tags.features import SETS, SIGNALS, STATISTICS
 
 # What Wu et al. give in their text; their other figures are only plotted.
@@ -30,15 +30,15 @@ _EXPLAINED = {
 
 
 def write_up(results: Results) -> Page:
-    material = results.material
+    studied = results.studied
     page = Page("Genuine or counterfeit: the study of Wu et al., and our verifier")
     source = (
         "Simulation: these figures measure the simulator's assumptions, not real tags"
-        if material.simulated
+        if studied.simulated
         else "Real recordings"
     )
     page.paragraph(
-        f"{source}. Material: {material.origin}. Brackets give 95 % confidence intervals.",
+        f"{source}. Material: {studied.origin}. Brackets give 95 % confidence intervals.",
         notice=True,
     )
     for section in (_verification, _against_the_paper, _protocols, _copper, _search, _weights):
@@ -218,7 +218,7 @@ def _search(page: Page, results: Results) -> None:
     ]
     page.table(["Threshold", "Search", "Moves", "Gave up"], rows)
     page.paragraph(
-        "Learned from all the material, for the station: a threshold of "
+        "Learned from all the recordings, for the station: a threshold of "
         f"{results.plan.threshold_db:g} dB (Eq. 7), and these starting distances (Eq. "
         "12)."
     )
@@ -231,7 +231,7 @@ def _search(page: Page, results: Results) -> None:
         for power, m in sorted(results.plan.maps.items())
     ]
     page.table(["Transmit power", "Start", "Mean SNR there"], starts)
-    survey = results.material.main
+    survey = results.studied.main
     shown = (
         list({visit.type: visit for visit in survey.visits}.values())
         if len({v.type for v in survey.visits}) > 3

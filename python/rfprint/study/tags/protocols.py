@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from rfprint.report.statistics import Rate
-from rfprint.study.classifiers import Methods, one_method
-from rfprint.study.data import Sample, Survey
-from rfprint.study.moves import Arm, walk
+from rfprint.study.tags.classifiers import Methods, one_method
+from rfprint.study.tags.data import Sample, Survey
+from rfprint.study.tags.moves import Arm, walk
 from rfprint.tags.search import SnrMap
 from rfprint.workers import Workers
 
@@ -156,7 +156,7 @@ def learn(protocol: Protocol, arm: Arm, held_out: int = -1) -> tuple[SnrMap | No
     return snr_map, float(max(candidates, key=inner_accuracy))
 
 
-class Trial:
+class CrossValidation:
     """A protocol under one arm, with every fold's positions chosen."""
 
     def __init__(self, workers: Workers, protocol: Protocol, arm: Arm) -> None:

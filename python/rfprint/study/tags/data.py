@@ -51,7 +51,7 @@ class Sample:
 
 @packable
 @dataclass
-class Visit:
+class PlacementSweep:
     """One placement of a tag, at each distance where it was recorded."""
 
     tag: str
@@ -82,7 +82,7 @@ class Survey:
     """Visits under one condition."""
 
     distances_m: np.ndarray
-    visits: list[Visit]
+    visits: list[PlacementSweep]
     power_db: float = 0.0
 
     @property
@@ -122,7 +122,7 @@ class Challenge:
 
 
 @dataclass(frozen=True)
-class Material:
+class StudiedTags:
     origin: str
     simulated: bool
     main: Survey

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The study's material from a folder of labelled recordings."""
+"""The tags to study, from a folder of labelled recordings."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.recording import Opener, is_recording
-from rfprint.study.data import Challenge, Material, Observation, Survey, Visit
+from rfprint.study.tags.data import Challenge, Observation, PlacementSweep, StudiedTags, Survey
 from rfprint.tags.verifier.population import FEWEST_TAGS
 from rfprint.workers import Workers
 
@@ -53,9 +53,9 @@ def _entry(folder: Path, path: Path, opener: Opener) -> Entry:
     )
 
 
-def _visit(entries: list[Entry], distances_m: list[float], opener: Opener) -> Visit:
+def _visit(entries: list[Entry], distances_m: list[float], opener: Opener) -> PlacementSweep:
     visit, by_distance = (
-        Visit(entries[0].tag, entries[0].type),
+        PlacementSweep(entries[0].tag, entries[0].type),
         {entry.distance_m: entry for entry in entries},
     )
     for entry in [by_distance.get(distance) for distance in distances_m] or entries[:1]:
@@ -85,7 +85,7 @@ def _challenges(by_tag: dict[str, list[Observation]]) -> list[Challenge]:
     return challenges
 
 
-def read_folder(workers: Workers, folder: Path, opener: Opener) -> Material:
+def read_folder(workers: Workers, folder: Path, opener: Opener) -> StudiedTags:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     folder = folder.absolute()
@@ -122,7 +122,7 @@ def read_folder(workers: Workers, folder: Path, opener: Opener) -> Material:
     ):
         by_type[placement[0].type][placement[0].tag].append(seen)
     challenges = [challenge for by_tag in by_type.values() for challenge in _challenges(by_tag)]
-    return Material(
+    return StudiedTags(
         f"{len(entries)} recordings in {folder.resolve().name}",
         any(entry.simulated for entry in entries),
         survey(main),

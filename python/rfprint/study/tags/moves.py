@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfprint.study.data import COHERENT, MAGNITUDE, Survey, Visit
+from rfprint.study.tags.data import COHERENT, MAGNITUDE, PlacementSweep, Survey
 from rfprint.tags.inspection import Policy
 from rfprint.tags.search import SnrMap
 
@@ -20,10 +20,10 @@ class Arm:
     search: str | None  # "paper", "guided", or None for a distance at random
     measure: str = "snr_db"
 
-    def learn_map(self, survey: Survey, visits: Sequence[Visit]) -> SnrMap:
+    def learn_map(self, survey: Survey, visits: Sequence[PlacementSweep]) -> SnrMap:
         return SnrMap.learn(survey.distances_m, np.array([self.snr_db(visit) for visit in visits]))
 
-    def snr_db(self, visit: Visit) -> np.ndarray:
+    def snr_db(self, visit: PlacementSweep) -> np.ndarray:
         return visit.snr_db(self.projection, self.measure)
 
 
@@ -45,7 +45,9 @@ class Walk:
     gave_up: bool
 
 
-def walk(arm: Arm, visit: Visit, number: int, snr_map: SnrMap | None, threshold_db: float) -> Walk:
+def walk(
+    arm: Arm, visit: PlacementSweep, number: int, snr_map: SnrMap | None, threshold_db: float
+) -> Walk:
     """`number` seeds the visit's random choices, so that they are the same in every fold."""
     rng, snr_db = np.random.default_rng(number), arm.snr_db(visit)
     readable = np.flatnonzero([sample is not None for sample in visit.samples[arm.projection]])

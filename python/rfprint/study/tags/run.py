@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Running every part of the study that the material allows."""
+"""Running every part of the study that the recordings allow."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,12 +12,19 @@ import numpy as np
 
 from rfprint.errors import InputError
 from rfprint.report.statistics import Rate
-from rfprint.study.classifiers import every_method, one_method, standardised
-from rfprint.study.data import Material, Survey
-from rfprint.study.moves import OURS, PAPER, SEARCHES, UNCONTROLLED, Arm, walk
-from rfprint.study.protocols import FOLDS, Protocol, Trial, across_types, learn, within_types
-from rfprint.study.selection import relieff
-from rfprint.study.verification import Judged, judge
+from rfprint.study.tags.classifiers import every_method, one_method, standardised
+from rfprint.study.tags.data import StudiedTags, Survey
+from rfprint.study.tags.moves import OURS, PAPER, SEARCHES, UNCONTROLLED, Arm, walk
+from rfprint.study.tags.protocols import (
+    FOLDS,
+    CrossValidation,
+    Protocol,
+    across_types,
+    learn,
+    within_types,
+)
+from rfprint.study.tags.selection import relieff
+from rfprint.study.tags.verification import TrialVerdicts, judge
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, Plan
 from rfprint.workers import Workers
 
@@ -33,7 +40,7 @@ class SearchResult:
 
 @dataclass
 class Results:
-    material: Material
+    studied: StudiedTags
     false_accept: float
     accuracy: dict[str, dict[str, dict[str, Rate]]] = field(
         default_factory=dict
@@ -43,14 +50,14 @@ class Results:
     searches: dict[float, dict[str, SearchResult]] = field(
         default_factory=dict
     )  # threshold, search
-    verification: dict[str, Judged] = field(default_factory=dict)
+    verification: dict[str, TrialVerdicts] = field(default_factory=dict)
     type_confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     weights: np.ndarray | None = None
     plan: Plan | None = None
 
     def records(self) -> Iterator[dict[str, Any]]:
         for record in self._records():
-            yield record | {"simulated": self.material.simulated}
+            yield record | {"simulated": self.studied.simulated}
 
     def _records(self) -> Iterator[dict[str, Any]]:
         for placed, judged in self.verification.items():
@@ -123,24 +130,24 @@ def _feature_weights(protocol: Protocol) -> np.ndarray:
 
 def run_study(
     workers: Workers,
-    material: Material,
+    studied: StudiedTags,
     false_accept: float = 0.01,
     vgg: bool = False,
     vgg_weights: Path | None = None,
     announce: Callable[[str], None] = lambda _: None,
 ) -> Results:
-    results, survey = Results(material, false_accept), material.main
+    results, survey = Results(studied, false_accept), studied.main
     protocols = [
         protocol for protocol in (across_types(survey), within_types(survey)) if protocol.tasks
     ]
-    if not protocols and not material.challenges:
+    if not protocols and not studied.challenges:
         raise InputError(
             "too few readable recordings: the study needs 4 tags each of two types, or "
             "5 tags of one type with one placed 4 times"
         )
-    for placed, challenges in material.challenges.items():
+    for placed, challenges in studied.challenges.items():
         announce(f"Verifying, {placed}")
-        results.verification[placed] = Judged.joined(
+        results.verification[placed] = TrialVerdicts.joined(
             workers.map(judge, [(one, false_accept) for one in challenges])
         )
 
@@ -149,11 +156,11 @@ def run_study(
         results.accuracy[protocol.name] = {}
         for arm in arms:
             announce(f"{protocol.name}, {arm.name}")
-            trial = Trial(workers, protocol, arm)
+            trial = CrossValidation(workers, protocol, arm)
             rates = results.accuracy[protocol.name][arm.name] = trial.accuracies(every_method)
             results.thresholds_db[protocol.name, arm.name] = trial.thresholds_db
             if vgg:
-                from rfprint.study.vgg import vgg_method
+                from rfprint.study.tags.vgg import vgg_method
 
                 rates |= trial.accuracies(
                     partial(vgg_method, weights=vgg_weights),
@@ -163,14 +170,15 @@ def run_study(
         results.weights = _feature_weights(protocols[-1])
     if (types := across_types(survey, all_at_once=True)).tasks:
         results.type_confusion = sum(
-            Trial(workers, types, arms[-1]).outcomes(one_method("forest", 104)).values(), Counter()
+            CrossValidation(workers, types, arms[-1]).outcomes(one_method("forest", 104)).values(),
+            Counter(),
         )
 
-    for place, disturbed in material.copper.items():
+    for place, disturbed in studied.copper.items():
         announce(f"Copper sheet at {place}")
         if (protocol := across_types(disturbed)).tasks:
             results.copper[place] = {
-                arm.name: Trial(workers, protocol, arm)
+                arm.name: CrossValidation(workers, protocol, arm)
                 .accuracies(one_method("SVM", 104))
                 .popitem()[1]
                 for arm in arms
@@ -178,7 +186,7 @@ def run_study(
 
     if survey.movable:
         threshold_db = learn(protocols[-1], OURS)[1] if protocols else DEFAULT_THRESHOLD_DB
-        surveys = [one for one in (survey, *material.other_powers) if one.movable]
+        surveys = [one for one in (survey, *studied.other_powers) if one.movable]
         results.plan = Plan(
             threshold_db, {one.power_db: OURS.learn_map(one, one.visits) for one in surveys}
         )

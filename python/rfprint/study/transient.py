@@ -154,13 +154,15 @@ def _trial(
     choices: dict[str, Any],
     false_accept: float = FALSE_ACCEPT,
 ) -> dict[str, Any]:
-    material = shared(source.read)
+    burst_set = shared(source.read)
     return joined(
         [
             _answers(
-                train(material.part(known), method, **choices), material.part(tested), false_accept
+                train(burst_set.part(known), method, **choices),
+                burst_set.part(tested),
+                false_accept,
             )
-            for known, tested in material.protocols[protocol]
+            for known, tested in burst_set.protocols[protocol]
         ]
     )
 
@@ -174,13 +176,13 @@ def _among_strangers(
     source: Source, names: list[str], false_accept: float
 ) -> dict[str, np.ndarray]:
     """The answers of a model of some transmitters, on their later bursts and on the others'."""
-    material = shared(source.read)
-    model = train([one for one in material.training if one.label in names])
-    tested = material.part(material.splits[0][1])
+    burst_set = shared(source.read)
+    model = train([one for one in burst_set.training if one.label in names])
+    tested = burst_set.part(burst_set.splits[0][1])
     if isinstance(source, Simulated):
         tested = shared(source.at_each_snr)
     else:
-        tested += [one for one in material.training if one.label not in names]
+        tested += [one for one in burst_set.training if one.label not in names]
     answers = _answers(model, tested, false_accept)
     if isinstance(source, Simulated):
         answers["snr_db"] = np.repeat(SNRS_DB, len(tested) // len(SNRS_DB))
@@ -195,8 +197,8 @@ def _right(answers: dict[str, np.ndarray], key: str = "label", where: Any = ...)
     return Rate.of((answers[key] == answers["truth"])[where])
 
 
-def _report_leak(findings: Findings, material: BurstSet) -> None:
-    if (found := answers_from_noise(material.examples, material.splits)) is None:
+def _report_leak(findings: Findings, burst_set: BurstSet) -> None:
+    if (found := answers_from_noise(burst_set.examples, burst_set.splits)) is None:
         findings.say("There is too little noise before the bursts to look for a leak in it.")
         return
     truths, answers = found
@@ -220,12 +222,12 @@ def _report_strangers(
     findings: Findings,
     workers: Workers,
     source: Source,
-    material: BurstSet,
+    burst_set: BurstSet,
     ours: dict[str, np.ndarray],
     false_accept: float,
 ) -> None:
-    names = list(dict.fromkeys(example.label for example in material.training))
-    tested = {example.label for example in material.part(material.splits[0][1])}
+    names = list(dict.fromkeys(example.label for example in burst_set.training))
+    tested = {example.label for example in burst_set.part(burst_set.splits[0][1])}
     has_others = isinstance(source, Simulated) or bool(tested - set(names))
     outcomes, verdicts = {}, None
     for size in crowd_sizes(len(names) - (not has_others), 2):
@@ -275,10 +277,10 @@ def _report_snr(
 
 
 def _report_curves(
-    findings: Findings, workers: Workers, source: Source, material: BurstSet
+    findings: Findings, workers: Workers, source: Source, burst_set: BurstSet
 ) -> None:
     findings.page.heading("The paper's compressed sensing")
-    protocol, series = next(iter(material.protocols)), {}
+    protocol, series = next(iter(burst_set.protocols)), {}
     for basis in sensing.BASES:
         tasks = [
             (source, protocol, "paper", {"kind": basis, "selected": [n]}) for n in FEATURE_COUNTS
@@ -286,8 +288,8 @@ def _report_curves(
         series[basis.upper()] = dict(zip(FEATURE_COUNTS, map(_right, workers.map(_trial, tasks))))
     findings.curves("Features chosen by mRMR, with an SVM", "selection", "features", series)
 
-    bursts = [example.burst for example in material.training]
-    window = Describer("dct", *transient_window(bursts, material.has_onset), None)
+    bursts = [example.burst for example in burst_set.training]
+    window = Describer("dct", *transient_window(bursts, burst_set.has_onset), None)
     envelopes = np.array(
         [transient(one, window.start(one), window.length) for one in spread_over(bursts, 3)]
     )
@@ -321,11 +323,11 @@ def evaluate(
     workers: Workers, source: Source, quick: bool = False, false_accept: float = FALSE_ACCEPT
 ) -> Findings:
     findings = Findings("Turn-on transients", str(source), isinstance(source, Simulated))
-    material = shared(source.read)
-    if material.left_out:
-        findings.say(f"Bursts left out: {material.left_out}.")
+    burst_set = shared(source.read)
+    if burst_set.left_out:
+        findings.say(f"Bursts left out: {burst_set.left_out}.")
     by_protocol = {}
-    for protocol in material.protocols:
+    for protocol in burst_set.protocols:
         tasks = [(source, protocol, *contender, false_accept) for contender in CONTENDERS.values()]
         by_protocol[protocol] = dict(zip(CONTENDERS, workers.map(_trial, tasks)))
         rows = [
@@ -341,10 +343,10 @@ def evaluate(
     results = next(iter(by_protocol.values()))
     for name in ("default", PAPER):
         findings.confusion(name, list(results[name]["truth"]), list(results[name]["label"]))
-    _report_leak(findings, material)
+    _report_leak(findings, burst_set)
 
-    _report_strangers(findings, workers, source, material, results["default"], false_accept)
+    _report_strangers(findings, workers, source, burst_set, results["default"], false_accept)
     _report_snr(findings, workers, source, results)
     if not quick:
-        _report_curves(findings, workers, source, material)
+        _report_curves(findings, workers, source, burst_set)
     return findings

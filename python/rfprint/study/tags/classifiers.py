@@ -11,8 +11,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from rfprint.study.data import Sample
-from rfprint.study.selection import SELECTORS
+from rfprint.study.tags.data import Sample
+from rfprint.study.tags.selection import SELECTORS
 from rfprint.tags.features import SETS
 
 SELECTED = (21, 41, 61, 81, 101)
