@@ -4,11 +4,12 @@ import shutil
 import numpy as np
 import pytest
 
+from rfprint.learning import FOLDS
 from rfprint.report.statistics import Rate, det_curve, rejected_at
 from rfprint.study.tags import simulated
 from rfprint.study.tags.data import Sample, Survey
 from rfprint.study.tags.moves import OURS
-from rfprint.study.tags.protocols import FOLDS, across_types, learn, within_types
+from rfprint.study.tags.protocols import across_types, learn, within_types
 from rfprint.study.tags.selection import SELECTORS
 from rfprint.tags.store import Store
 

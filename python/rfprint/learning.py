@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rfprint.packing import packable
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and those to test
+FOLDS = 5  # as in the papers that the studies repeat
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -19,15 +21,33 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return shares / shares.sum(axis=-1, keepdims=True)
 
 
+def _ranks(labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among its label's rows, and how many those are."""
+    _, owners, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    rank = np.empty(len(labels), int)
+    rank[np.argsort(owners, kind="stable")] = np.arange(len(labels))
+    return rank - (np.cumsum(counts) - counts)[owners], counts[owners]
+
+
 def progress_within(labels: np.ndarray) -> np.ndarray:
     """How far each row is through its label's rows, from 0 to 1."""
-    _, owners, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    rank = np.empty(len(labels))
-    rank[np.argsort(owners, kind="stable")] = np.arange(len(labels))
-    return (rank - (np.cumsum(counts) - counts)[owners] + 0.5) / counts[owners]
+    rank, count = _ranks(labels)
+    return (rank + 0.5) / count
 
 
-def folds(labels: np.ndarray, count: int = 5, visits: np.ndarray | None = None) -> list[Split]:
+def dealt(labels: Any, first: Any = 0) -> np.ndarray:
+    """A fold for each row, where every row is a visit of its own: each label's rows are dealt out
+    like cards, starting at the fold `first`."""
+    return (_ranks(labels)[0] + first) % FOLDS
+
+
+def split(fold_of: np.ndarray, tested: int, without: int = -1) -> Split:
+    """`without` is kept from both sides, as the outer fold of a nested cross-validation is."""
+    is_tested = fold_of == tested
+    return np.flatnonzero(~is_tested & (fold_of != without)), np.flatnonzero(is_tested)
+
+
+def folds(labels: np.ndarray, count: int = FOLDS, visits: np.ndarray | None = None) -> list[Split]:
     """Each fold tests one stretch of every label's rows, or whole visits if every label has
     several. Neighbouring rows are too much alike to be shuffled."""
     fold = (progress_within(labels) * count).astype(int)
@@ -37,7 +57,7 @@ def folds(labels: np.ndarray, count: int = 5, visits: np.ndarray | None = None) 
         if all(number.max() > 0 for number in numbers):
             for own, number in zip(owns, numbers):
                 fold[own] = number * min(count, number.max() + 1) // (number.max() + 1)
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    return [split(fold, k) for k in np.unique(fold)]
 
 
 def joined(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -124,7 +124,7 @@ class Recorded:
         else:
             positions = np.array([example.position for example in examples])
             if all(len(set(positions[labels == label])) > 1 for label in set(labels)):
-                protocols["across positions"] = folds(labels, 5, positions)
+                protocols["across positions"] = folds(labels, visits=positions)
                 labels = np.char.add(labels, np.char.add("/", positions))
             protocols["by time"] = folds(labels)
         return BurstSet(examples, protocols, shape is None, counted(faults))

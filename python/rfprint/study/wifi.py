@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """`wifi evaluate`: every method on the same windows, from captures that it was not trained on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -11,7 +12,7 @@ import numpy as np
 
 from rfprint.calibration import FALSE_ACCEPT
 from rfprint.errors import InputError
-from rfprint.learning import joined
+from rfprint.learning import FOLDS, folds, joined
 from rfprint.report import figures
 from rfprint.report.findings import Findings
 from rfprint.report.statistics import Rate, crowd_sizes, det_curve, rejected_at
@@ -40,26 +41,24 @@ class WifiTrial:
 
 def by_capture(devices: Devices) -> list[WifiTrial]:
     """Neighbouring captures are often from one place, so each fold is a stretch of them."""
-    groups = {
-        name: [[one for one in own if bool(one.csi) == has_csi] for has_csi in (True, False)]
+    captures = [
+        (name, one)
         for name, own in devices.items()
-    }
-    count = min(5, *(len(group) for both in groups.values() for group in both if group))
-    if count < 2:
+        for one in sorted(own, key=lambda one: not one.csi)
+    ]
+    # A device's captures of CSI and of beacons are parted separately, so that each fold has both.
+    kinds = [f"{bool(one.csi)} {name}" for name, one in captures]
+    if (count := min(FOLDS, *Counter(kinds).values())) < 2:
         raise InputError("each device needs at least two captures, or give others with --test")
 
-    def part(fold: int, tested: bool) -> Devices:
-        return {
-            name: [
-                one
-                for group in both
-                for k, one in enumerate(group)
-                if (k * count // len(group) == fold) == tested
-            ]
-            for name, both in groups.items()
-        }
+    def part(rows: np.ndarray) -> Devices:
+        found: Devices = {name: [] for name in devices}
+        for name, one in (captures[k] for k in rows):
+            found[name].append(one)
+        return found
 
-    return [WifiTrial("held-out captures", [(part(k, False), part(k, True)) for k in range(count)])]
+    splits = folds(np.array(kinds), count, visits=np.arange(len(captures)))
+    return [WifiTrial("held-out captures", [(part(known), part(test)) for known, test in splits])]
 
 
 def both_ways(names: Sequence[str], first: Devices, second: Devices) -> list[WifiTrial]:

@@ -9,6 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
+from rfprint.learning import FOLDS, dealt, split
 from rfprint.report.statistics import Rate
 from rfprint.study.tags.classifiers import Methods, one_method
 from rfprint.study.tags.data import Sample, Survey
@@ -16,7 +17,6 @@ from rfprint.study.tags.moves import Arm, walk
 from rfprint.tags.search import SnrMap
 from rfprint.workers import Workers
 
-FOLDS = 5
 FEWEST_IN_CLASS = 4
 MOST_TASKS = 60
 
@@ -32,8 +32,8 @@ class Protocol:
         self, fold: int, without: int = -1
     ) -> Iterator[tuple[dict[int, str], dict[int, str]]]:
         for task in self.tasks:
-            train = {n: label for n, label in task.items() if self.folds[n] not in (fold, without)}
-            test = {n: label for n, label in task.items() if self.folds[n] == fold}
+            members, fold_of = list(task.items()), np.array([self.folds[n] for n in task])
+            train, test = (dict(members[k] for k in rows) for rows in split(fold_of, fold, without))
             if test and len(train) >= 3 and len(set(train.values())) > 1:
                 yield train, test
 
@@ -59,7 +59,8 @@ def across_types(survey: Survey, all_at_once: bool = False) -> Protocol:
         for group in groups
         if len(group) > 1
     ]
-    folds = {number: k % FOLDS for numbers in firsts.values() for k, number in enumerate(numbers)}
+    types = {number: type for type, numbers in firsts.items() for number in numbers}
+    folds = dict(zip(types, dealt(list(types.values())).tolist()))
     return Protocol("CrossVal I", survey, folds, tasks[:MOST_TASKS])
 
 
@@ -68,7 +69,7 @@ def within_types(survey: Survey) -> Protocol:
     folds, tasks = dict[int, int](), []
     for tags in _by_type_and_tag(survey).values():
         for offset, (tag, own) in enumerate(tags.items()):
-            folds |= {number: (offset + k) % FOLDS for k, number in enumerate(own)}
+            folds |= zip(own, dealt([tag] * len(own), first=offset).tolist())
             others = [visits[0] for other, visits in tags.items() if other != tag]
             if (count := min(len(own), len(others))) >= FEWEST_IN_CLASS:
                 tasks.append(
@@ -95,13 +96,13 @@ def _samples(
     return chosen
 
 
-Split = tuple[list[Sample], np.ndarray, list[Sample], list[str]]
+FilledSplit = tuple[list[Sample], np.ndarray, list[Sample], list[str]]
 Outcomes = dict[str, Counter[tuple[str, str]]]  # by method, the count of each (truth, answer)
 
 
 def _filled(
     protocol: Protocol, samples: dict[int, Sample], fold: int, without: int = -1
-) -> list[Split]:
+) -> list[FilledSplit]:
     return [
         (
             [samples[n] for n in train],
@@ -113,7 +114,7 @@ def _filled(
     ]
 
 
-def _outcomes(methods: Methods, splits: Sequence[Split]) -> Outcomes:
+def _outcomes(methods: Methods, splits: Sequence[FilledSplit]) -> Outcomes:
     outcomes: Outcomes = defaultdict(Counter)
     for train, labels, test, truths in splits:
         for method, answers in methods(train, labels, test).items():
@@ -146,10 +147,10 @@ def learn(protocol: Protocol, arm: Arm, held_out: int = -1) -> tuple[SnrMap | No
     def inner_accuracy(threshold_db: float) -> float:
         samples = _samples(protocol, arm, snr_map, threshold_db)
         splits = [
-            split
+            filled
             for fold in range(FOLDS)
             if fold != held_out
-            for split in _filled(protocol, samples, fold, held_out)
+            for filled in _filled(protocol, samples, fold, held_out)
         ]
         return accuracy(sum(_outcomes(one_method("SVM", 104), splits).values(), Counter()))
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from rfprint.errors import InputError
+from rfprint.learning import FOLDS, dealt
 from rfprint.report.statistics import Rate
 from rfprint.study.tags.classifiers import every_method, one_method, standardised
 from rfprint.study.tags.data import StudiedTags, Survey
 from rfprint.study.tags.moves import OURS, PAPER, SEARCHES, UNCONTROLLED, Arm, walk
 from rfprint.study.tags.protocols import (
-    FOLDS,
     CrossValidation,
     Protocol,
     across_types,
@@ -99,7 +99,7 @@ class Results:
 def compare_searches(survey: Survey, threshold_db: float) -> dict[str, SearchResult]:
     """Each tag is searched with a map learned from other tags."""
     tags = sorted({visit.tag for visit in survey.visits})
-    fold_of = {tag: k % FOLDS for k, tag in enumerate(tags)}
+    fold_of = dict(zip(tags, dealt(np.zeros(len(tags)))))
     visits = list({visit.tag: visit for visit in reversed(survey.visits)}.values())
     results = {}
     for arm in SEARCHES:
