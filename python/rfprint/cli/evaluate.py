@@ -2,12 +2,17 @@
 import argparse
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rfprint.cli import evaluation, options
 from rfprint.cli.live import add_population
-from rfprint.cli.output import Printer, say
+from rfprint.cli.output import say
 from rfprint.errors import InputError
 from rfprint.tags.store import Store
+
+if TYPE_CHECKING:
+    from rfprint.report.findings import Findings
+    from rfprint.workers import Workers
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
     from rfprint.study.tags.write_up import write_up
 
     _check_before_the_long_part(arguments)
-    with options.workers(arguments) as workers:
+    plan = None
+
+    def study(workers: "Workers") -> "Findings":
+        nonlocal plan
         if arguments.folder:
             say(f"Reading {arguments.folder}")
             studied = read_folder(workers, arguments.folder, options.opener(arguments))
@@ -71,23 +79,16 @@ def run(arguments: argparse.Namespace) -> int:
         results = run_study(
             workers, studied, arguments.false_accept, vgg, arguments.vgg_weights, say
         )
-        write_up(results).save(arguments.report)
-    if arguments.json:
-        Printer(True).add_all(results.records())
-    else:
-        for placed, judged in results.verification.items():
-            rates = judged.summary(arguments.false_accept)
-            print(
-                f"{placed.capitalize()}: {rates['clones_passed']} of clones passed, "
-                f"{rates['genuine_not_passed']} of genuine tags not passed"
-            )
-    say(f"Wrote {arguments.report}")
+        plan = results.plan
+        return write_up(results)
+
+    evaluation.run(arguments, study)
     if arguments.store:
-        if results.plan is None:
+        if plan is None:
             raise InputError(
                 "nothing was stored: a search is learned from placements recorded at "
                 "three or more distances"
             )
         with Store(arguments.store, create=True) as store:
-            store.set_setting("search", results.plan.record())
+            store.set_setting("search", plan.record())
     return 0

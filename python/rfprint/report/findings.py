@@ -18,6 +18,9 @@ def _shown(value: Any) -> str:
 
 
 class Findings:
+    """`records` is what `--json` prints, `text` the lines printed without it, and `page` the
+    report, which `page.save(path)` writes."""
+
     def __init__(self, title: str, origin: str, simulated: bool) -> None:
         self.page, self._simulated = Page(title), simulated
         self.records: list[dict[str, Any]] = []
@@ -32,6 +35,17 @@ class Findings:
     def say(self, text: str, notice: bool = False) -> None:
         self.page.paragraph(text, notice)
         self.text.append(text)
+
+    def heading(self, title: str) -> None:
+        self.page.heading(title)
+        self.text += ["", title]
+
+    def show(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        """As text and on the page, for records that read better in another arrangement."""
+        cells = [[_shown(value) for value in row] for row in rows]
+        self.page.table(header, cells)
+        widths = [max(map(len, column)) for column in zip(header, *cells)]
+        self.text += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in [header, *cells]]
 
     def add(self, type: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """As JSON alone, for what a figure shows."""
@@ -50,13 +64,8 @@ class Findings:
     ) -> None:
         self.add(type, rows)
         rows = list(filter(is_shown, rows))
-        header = [key.replace("_", " ") for key in rows[0]]
-        cells = [[_shown(value) for value in row.values()] for row in rows]
-        self.page.heading(title)
-        self.page.table(header, cells)
-        widths = [max(map(len, column)) for column in zip(header, *cells)]
-        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in [header, *cells]]
-        self.text += ["", title, *lines]
+        self.heading(title)
+        self.show([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
 
     def curves(
         self, title: str, type: str, across: str, series: Mapping[str, Mapping[Any, Rate]]

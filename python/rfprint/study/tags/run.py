@@ -2,11 +2,10 @@
 """Running every part of the study that the recordings allow."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -54,46 +53,6 @@ class Results:
     type_confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     weights: np.ndarray | None = None
     plan: Plan | None = None
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        for record in self._records():
-            yield record | {"simulated": self.studied.simulated}
-
-    def _records(self) -> Iterator[dict[str, Any]]:
-        for placed, judged in self.verification.items():
-            rates = [rate.record(key) for key, rate in judged.summary(self.false_accept).items()]
-            yield {
-                "type": "verification",
-                "placed": placed,
-                **{key: value for rate in rates for key, value in rate.items()},
-            }
-        for protocol, arms in self.accuracy.items():
-            for arm, methods in arms.items():
-                for method, rate in methods.items():
-                    yield {
-                        "type": "accuracy",
-                        "protocol": protocol,
-                        "arm": arm,
-                        "method": method,
-                        **rate.record("accuracy"),
-                    }
-        for place, by_arm in self.copper.items():
-            for arm, rate in by_arm.items():
-                yield {"type": "copper", "at": place, "arm": arm, **rate.record("accuracy")}
-        for threshold_db, searches in self.searches.items():
-            for name, result in searches.items():
-                yield {
-                    "type": "search",
-                    "threshold_db": threshold_db,
-                    "search": name,
-                    "moves": round(result.moves.mean(), 3),
-                    **result.gave_up.record("gave_up"),
-                }
-        if self.plan:
-            starts = {
-                str(power): m.distances_m[m.paper_start()] for power, m in self.plan.maps.items()
-            }
-            yield {"type": "plan", "threshold_db": self.plan.threshold_db, "start_m": starts}
 
 
 def compare_searches(survey: Survey, threshold_db: float) -> dict[str, SearchResult]:

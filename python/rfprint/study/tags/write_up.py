@@ -4,7 +4,7 @@
 import numpy as np
 
 from rfprint.report import figures
-from rfprint.report.page import Page
+from rfprint.report.findings import Findings
 from rfprint.report.statistics import det_curve
 from rfprint.study.tags.classifiers import CLASSIFIERS, SELECTED
 from rfprint.study.tags.data import COHERENT, MAGNITUDE
@@ -29,32 +29,28 @@ _EXPLAINED = {
 }
 
 
-def write_up(results: Results) -> Page:
+def write_up(results: Results) -> Findings:
     studied = results.studied
-    page = Page("Genuine or counterfeit: the study of Wu et al., and our verifier")
-    source = (
-        "Simulation: these figures measure the simulator's assumptions, not real tags"
-        if studied.simulated
-        else "Real recordings"
+    findings = Findings(
+        "Genuine or counterfeit: the study of Wu et al., and our verifier",
+        studied.origin,
+        studied.simulated,
     )
-    page.paragraph(
-        f"{source}. Material: {studied.origin}. Brackets give 95 % confidence intervals.",
-        notice=True,
-    )
+    findings.say("Brackets give 95 % confidence intervals.")
     for section in (_verification, _against_the_paper, _protocols, _copper, _search, _weights):
-        section(page, results)
-    return page
+        section(findings, results)
+    return findings
 
 
-def _verification(page: Page, results: Results) -> None:
-    page.heading("Verdicts against clones never seen")
+def _verification(findings: Findings, results: Results) -> None:
+    findings.heading("Verdicts against clones never seen")
     if not results.verification:
-        page.paragraph(
+        findings.say(
             "Not run: it needs five tags of one type with three placements each, and "
             "other tags to play their clones."
         )
         return
-    page.paragraph(
+    findings.say(
         "Only genuine tags are enrolled, and they are tested at new placements. The "
         f"verifier is set to {100 * results.false_accept:g} % false accepts "
         "beforehand; an inconclusive verdict counts as not passed. The forest has no "
@@ -63,6 +59,10 @@ def _verification(page: Page, results: Results) -> None:
         "clones in its training set, is 4.2 %."
     )
     summaries = [judged.summary(results.false_accept) for judged in results.verification.values()]
+    findings.add(
+        "verification",
+        [{"placed": placed, **rates} for placed, rates in zip(results.verification, summaries)],
+    )
     labels = (
         "Clones passed",
         "Genuine tags not passed",
@@ -70,7 +70,7 @@ def _verification(page: Page, results: Results) -> None:
         "Not passed, in hindsight: ours",
         "Not passed, in hindsight: 104 features, forest",
     )
-    page.table(
+    findings.show(
         ["", *(name.capitalize() for name in results.verification)],
         [[label, *(s[key] for s in summaries)] for label, key in zip(labels, summaries[0])],
     )
@@ -78,19 +78,19 @@ def _verification(page: Page, results: Results) -> None:
     for placed, judged in results.verification.items():
         curves[f"ours, {placed}"] = det_curve(*judged.apart(judged.score))
         curves[f"forest, {placed}"] = det_curve(*judged.apart(judged.forest_score))
-    page.figure(figures.det_curves(curves))
+    findings.page.figure(figures.det_curves(curves))
     counts = np.array(
         [
             [np.sum(judged.verdict[judged.is_genuine == truth] == v) for v in VERDICTS]
             for truth in (True, False)
         ]
     )
-    page.figure(
+    findings.page.figure(
         figures.confusion(f"Our verdicts, {placed}", counts, ("genuine", "clone"), VERDICTS)
     )
 
 
-def _against_the_paper(page: Page, results: Results) -> None:
+def _against_the_paper(findings: Findings, results: Results) -> None:
     def mean(protocols: list[str], arms: list[str], counts: list[int]) -> float:
         rates = (
             results.accuracy[p][a][f"{n} features, {c}"]
@@ -120,23 +120,31 @@ def _against_the_paper(page: Page, results: Results) -> None:
                 claimed,
             ]
         )
-    page.heading("Beside the paper")
-    page.paragraph(
+    findings.heading("Beside the paper")
+    findings.say(
         "In points of accuracy, averaged over the classifiers. The paper measured real "
         "tags, and its features are reconstructed here."
     )
-    page.table(["", "Here", "The paper"], rows)
+    findings.show(["", "Here", "The paper"], rows)
 
 
-def _protocols(page: Page, results: Results) -> None:
+def _protocols(findings: Findings, results: Results) -> None:
     for protocol, arms in results.accuracy.items():
-        page.heading(protocol)
+        findings.heading(protocol)
+        findings.add(
+            "accuracy",
+            [
+                {"protocol": protocol, "arm": arm, "method": method, "accuracy": rate}
+                for arm, rates in arms.items()
+                for method, rate in rates.items()
+            ],
+        )
         learned = [
             f"{np.mean(results.thresholds_db[protocol, arm]):.1f} dB for {arm}"
             for arm in arms
             if np.isfinite(results.thresholds_db[protocol, arm][0])
         ]
-        page.paragraph(
+        findings.say(
             _EXPLAINED[protocol]
             + (
                 (
@@ -156,13 +164,13 @@ def _protocols(page: Page, results: Results) -> None:
             ]
             for method in methods
         ]
-        page.table(["Accuracy", *(arm.capitalize() for arm in arms), "The paper"], rows)
+        findings.show(["Accuracy", *(arm.capitalize() for arm in arms), "The paper"], rows)
         for arm in list(arms)[:2]:
             series = {
                 selector: [arms[arm][f"{count} by {selector}, SVM"] for count in SELECTED]
                 for selector in SELECTORS
             }
-            page.figure(
+            findings.page.figure(
                 figures.rate_curves(
                     f"Feature selection with an SVM: {arm}", "features kept", SELECTED, series
                 )
@@ -172,33 +180,41 @@ def _protocols(page: Page, results: Results) -> None:
             counts = np.array(
                 [[results.type_confusion[truth, answer] for answer in types] for truth in types]
             )
-            page.figure(
+            findings.page.figure(
                 figures.confusion("All types at once: 104 features, forest", counts, types, types)
             )
 
 
-def _copper(page: Page, results: Results) -> None:
+def _copper(findings: Findings, results: Results) -> None:
     if results.copper:
-        page.heading("With a copper sheet")
-        page.paragraph(
+        findings.heading("With a copper sheet")
+        findings.say(
             "CrossVal I with 104 features and an SVM. The paper has over 90 % with risk "
             "control and under 90 % without."
         )
+        findings.add(
+            "copper",
+            [
+                {"at": place, "arm": arm, "accuracy": rate}
+                for place, rates in results.copper.items()
+                for arm, rate in rates.items()
+            ],
+        )
         arms = next(iter(results.copper.values()))
-        page.table(
+        findings.show(
             ["Sheet at", *(arm.capitalize() for arm in arms)],
             [[place, *rates.values()] for place, rates in results.copper.items()],
         )
 
 
-def _search(page: Page, results: Results) -> None:
-    page.heading("Finding a good position")
+def _search(findings: Findings, results: Results) -> None:
+    findings.heading("Finding a good position")
     if not results.plan:
-        page.paragraph(
+        findings.say(
             "Not run: it needs each placement recorded at the same three or more distances."
         )
         return
-    page.paragraph(
+    findings.say(
         "Moves after the starting distance, on the same tags, to reach the same Eb/N0. "
         "The middle row of each group shows what coherent projection brings alone. The "
         "paper reports under 0.5 moves."
@@ -216,12 +232,27 @@ def _search(page: Page, results: Results) -> None:
         for level, searches in results.searches.items()
         for name, found in searches.items()
     ]
-    page.table(["Threshold", "Search", "Moves", "Gave up"], rows)
-    page.paragraph(
+    findings.add(
+        "search",
+        [
+            {
+                "threshold_db": level,
+                "search": name,
+                "moves": round(found.moves.mean(), 3),
+                "gave_up": found.gave_up,
+            }
+            for level, searches in results.searches.items()
+            for name, found in searches.items()
+        ],
+    )
+    findings.show(["Threshold", "Search", "Moves", "Gave up"], rows)
+    findings.say(
         "Learned from all the recordings, for the station: a threshold of "
         f"{results.plan.threshold_db:g} dB (Eq. 7), and these starting distances (Eq. "
         "12)."
     )
+    start_m = {str(power): m.distances_m[m.paper_start()] for power, m in results.plan.maps.items()}
+    findings.add("plan", [{"threshold_db": results.plan.threshold_db, "start_m": start_m}])
     starts = [
         [
             f"{power:+g} dB",
@@ -230,7 +261,7 @@ def _search(page: Page, results: Results) -> None:
         ]
         for power, m in sorted(results.plan.maps.items())
     ]
-    page.table(["Transmit power", "Start", "Mean SNR there"], starts)
+    findings.show(["Transmit power", "Start", "Mean SNR there"], starts)
     survey = results.studied.main
     shown = (
         list({visit.type: visit for visit in survey.visits}.values())
@@ -245,15 +276,17 @@ def _search(page: Page, results: Results) -> None:
             [v.tag for v in shown],
         )
         figure.set_figwidth(5.2)
-        page.figure(figure)
+        findings.page.figure(figure)
 
 
-def _weights(page: Page, results: Results) -> None:
+def _weights(findings: Findings, results: Results) -> None:
     if results.weights is not None:
-        page.heading("Which features count")
-        page.paragraph(
+        findings.heading("Which features count")
+        findings.say(
             f"ReliefF weights in {list(results.accuracy)[-1]}, averaged over its tasks. "
             f"{np.count_nonzero(results.weights > 0)} of 104 are positive; the paper has "
             "103."
         )
-        page.figure(figures.weights("ReliefF weights", results.weights, SIGNALS, STATISTICS))
+        findings.page.figure(
+            figures.weights("ReliefF weights", results.weights, SIGNALS, STATISTICS)
+        )
