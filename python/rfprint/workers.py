@@ -109,6 +109,8 @@ class Workers:
     def __init__(
         self, jobs: int | None = None, scheduler: str | None = None, checkpoints: Path | None = None
     ) -> None:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs must be 1 or more, or None for every core, not {jobs}")
         self._jobs, self._scheduler = jobs or len(os.sched_getaffinity(0)), scheduler
         self._checkpoints, self._kept = checkpoints, set[Path]()
         self._cleanup = ExitStack()
@@ -174,6 +176,18 @@ class Workers:
                 f"lost the Dask scheduler at {self._scheduler}; when it is back, run the same "
                 "command again to resume"
             ) from failure
+
+    def check_can_send(self, value: Any) -> None:
+        """For a user's own functions, before any work is done."""
+        from joblib.externals.loky.backend.reduction import dumps
+
+        try:
+            if self._jobs > 1:
+                dumps(value)
+        except Exception as error:  # pickling runs the objects' own code
+            raise InputError(
+                f"a method cannot be sent to other processes ({error}); give jobs=1"
+            ) from error
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple]) -> list[Result]:
         return list(self.each(function, tasks))

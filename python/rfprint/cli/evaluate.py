@@ -39,7 +39,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_before_the_long_part(arguments: argparse.Namespace) -> None:
-    evaluation.check_report(arguments.report)
+    from rfprint.report.page import check_report
+    from rfprint.study.tags.run import check_settings
+
+    check_report(arguments.report)
+    check_settings(arguments.false_accept)
     if arguments.store:
         Store(arguments.store, create=True).close()
     if (arguments.vgg or arguments.vgg_weights) and not find_spec("torch"):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from rfprint.cli import options
 from rfprint.cli.output import Printer, printable, say
-from rfprint.errors import InputError
 
 if TYPE_CHECKING:
     from rfprint.report.findings import Findings
@@ -23,16 +22,9 @@ def add_options(parser: argparse.ArgumentParser, report: str) -> None:
     options.add_json(parser)
 
 
-def check_report(report: Path) -> None:
-    if not report.parent.is_dir() or (
-        report.exists() and report.suffix.lower() not in (".html", ".htm")
-    ):
-        raise InputError(
-            f"cannot write the report to {report}: name an .html file in a folder that exists"
-        )
-
-
 def run(arguments: argparse.Namespace, study: "Callable[[Workers], Findings]") -> int:
+    from rfprint.report.page import check_report
+
     check_report(arguments.report)
     with options.workers(arguments) as workers:
         findings = study(workers)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from rfprint.report.statistics import Rate
+from rfprint.report.statistics import Estimate, Rate
 
 matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "font.size": 9})
 
@@ -43,7 +43,9 @@ def det_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     )
     ticks = np.array([0.1, 0.5, 1, 2, 5, 10, 20, 50, 80, 95])
     for label, rates in curves.items():
-        plot.plot(*(ndtri(np.clip(rate, 5e-4, 0.999)) for rate in rates), label=label)
+        plot.plot(
+            *(ndtri(np.clip(rate, 5e-4, 0.999)) for rate in rates), label=f" {_plain([label])[0]}"
+        )
     for put_ticks, put_limits in (
         (plot.set_xticks, plot.set_xlim),
         (plot.set_yticks, plot.set_ylim),
@@ -98,6 +100,33 @@ def rate_curves(
         )
     plot.grid(alpha=0.3)
     plot.legend()
+    return figure
+
+
+def estimates(title: str, across: str, series: Mapping[str, Mapping[str, Estimate]]) -> Figure:
+    """A row for each name, and in it a point and its interval for each series."""
+    names = list(dict.fromkeys(name for one in series.values() for name in one))
+    height = 1.1 + len(names) * (0.22 + 0.04 * len(series))
+    figure, plot = axes(title, across, "", (7.2, height))
+    marks = []
+    for number, own in enumerate(series.values()):
+        rows = np.array([names.index(name) for name in own]) + 0.7 * (
+            (number + 0.5) / len(series) - 0.5
+        )
+        (mark,) = plot.plot([one.value for one in own.values()], rows, "o", markersize=4)
+        ends = np.array([one.interval or (one.value,) * 2 for one in own.values()]).reshape(-1, 2)
+        plot.hlines(rows, *ends.T, color=mark.get_color(), linewidth=1)
+        marks.append(mark)
+    plot.set_yticks(range(len(names)), _plain(names))
+    plot.set_ylim(len(names) - 0.5, -0.5)
+    plot.grid(axis="x", alpha=0.3)
+    if len(series) > 1:  # Matplotlib passes over a label that starts with an underscore
+        plot.legend(
+            marks,
+            [f" {label}" for label in _plain(list(series))],
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
     return figure
 
 

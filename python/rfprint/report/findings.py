@@ -8,7 +8,7 @@ import numpy as np
 
 from rfprint.report import figures
 from rfprint.report.page import Page
-from rfprint.report.statistics import Rate
+from rfprint.report.statistics import Estimate, Rate
 
 
 def _shown(value: Any) -> str:
@@ -36,9 +36,20 @@ class Findings:
         self.page.paragraph(text, notice)
         self.text.append(text)
 
-    def heading(self, title: str) -> None:
-        self.page.heading(title)
+    def heading(self, title: str, minor: bool = False) -> None:
+        (self.page.subheading if minor else self.page.heading)(title)
         self.text += ["", title]
+
+    def left_out(self, section: str, reason: str, needs: str, **keys: Any) -> None:
+        """`reason` is a clause, and `needs` a noun phrase: what would bring the section in."""
+        self.add("left_out", [{**keys, "section": section, "reason": reason, "needs": needs}])
+        start = "Left out" if self.text[-1] == section else f"{section}: left out"
+        self.say(f"{start}, because {reason}. It needs {needs}.")
+
+    def note(self, text: str) -> None:
+        """What a reader of the JSON must know too, before trusting the figures."""
+        self.add("note", [{"text": text}])
+        self.say(text, notice=True)
 
     def show(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """As text and on the page, for records that read better in another arrangement."""
@@ -52,7 +63,7 @@ class Findings:
         for row in rows:
             record = {"type": type}
             for key, value in row.items():
-                record |= value.record(key) if isinstance(value, Rate) else {key: value}
+                record |= value.record(key) if isinstance(value, Rate | Estimate) else {key: value}
             self.records.append(record | {"simulated": self._simulated})
 
     def table(

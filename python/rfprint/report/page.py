@@ -9,6 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from rfprint.errors import InputError
 from rfprint.files import replacing
 
 _STYLE = """
@@ -24,6 +25,16 @@ img { max-width: 100%; vertical-align: top; margin: .4em 0 }
 """
 
 
+def check_report(report: Path) -> None:
+    """Before the long part of a study, and so that no other kind of file is replaced."""
+    if not report.parent.is_dir() or (
+        report.exists() and report.suffix.lower() not in (".html", ".htm")
+    ):
+        raise InputError(
+            f"cannot write the report to {report}: name an .html file in a folder that exists"
+        )
+
+
 class Page:
     """One HTML file with no scripts and no links to others. All text is escaped."""
 
@@ -32,6 +43,9 @@ class Page:
 
     def heading(self, text: str) -> None:
         self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def subheading(self, text: str) -> None:
+        self._parts.append(f"<h3>{escape(text)}</h3>")
 
     def paragraph(self, text: str, notice: bool = False) -> None:
         self._parts.append(f"<p{' class=notice' * notice}>{escape(text)}</p>")

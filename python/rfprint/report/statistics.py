@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
+TAIL = 0.025  # beyond each end of a 95 % interval
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -24,8 +26,8 @@ class Rate:
     def interval(self) -> tuple[float, float]:
         """Clopper and Pearson's, at 95 %."""
         hits, misses = self.value * self.trials, (1 - self.value) * self.trials
-        low = betaincinv(hits, misses + 1, 0.025) if hits > 0 else 0.0
-        return float(low), float(betaincinv(hits + 1, misses, 0.975) if misses > 0 else 1.0)
+        low = betaincinv(hits, misses + 1, TAIL) if hits > 0 else 0.0
+        return float(low), float(betaincinv(hits + 1, misses, 1 - TAIL) if misses > 0 else 1.0)
 
     def record(self, key: str) -> dict[str, Any]:
         if not self.trials:
@@ -43,6 +45,26 @@ class Rate:
             if self.trials
             else "-"
         )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured quantity and its 95 % interval. Without `decimals`, it shows three figures."""
+
+    value: float
+    interval: tuple[float, float] | None
+    decimals: int | None = None
+
+    def record(self, key: str) -> dict[str, Any]:
+        value, *ends = (float(f"{one:.4g}") for one in (self.value, *(self.interval or ())))
+        return {key: value, f"{key}_interval": ends or None}
+
+    def __str__(self) -> str:
+        numbers, decimals = (self.value, *(self.interval or ())), self.decimals
+        if decimals is None:
+            decimals = max(0, 2 - int(np.floor(np.log10(max(map(abs, numbers)) or 100))))
+        value, *ends = (f"{one:.{decimals}f}" for one in numbers)
+        return f"{value} ({' to '.join(ends)})" if ends else value
 
 
 def crowd_sizes(most: int, fewest: int) -> list[int]:

@@ -11,14 +11,17 @@ import numpy as np
 
 from rfprint.learning import FOLDS, dealt, split
 from rfprint.report.statistics import Rate
-from rfprint.study.tags.classifiers import Methods, one_method
+from rfprint.study.tags.classifiers import NEIGHBOURS, Methods, one_method
 from rfprint.study.tags.data import Sample, Survey
 from rfprint.study.tags.moves import Arm, walk
 from rfprint.tags.search import SnrMap
 from rfprint.workers import Workers
 
-FEWEST_IN_CLASS = 4
-MOST_TASKS = 60
+FEWEST_IN_CLASS = 4  # so that two are left to train on when both an outer and an inner fold go
+MOST_TASKS = 60  # tasks share their visits, so more would cost time and narrow no interval
+# Thresholds are tried between these two shares of the readings, and of the visits' best readings.
+# Lower ones would never move a tag, and with higher ones over a tenth of the searches would fail.
+_LOWEST_QUANTILE, _HIGHEST_QUANTILE, _THRESHOLDS = 0.15, 0.1, 5
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,11 @@ class Protocol:
         for task in self.tasks:
             members, fold_of = list(task.items()), np.array([self.folds[n] for n in task])
             train, test = (dict(members[k] for k in rows) for rows in split(fold_of, fold, without))
-            if test and len(train) >= 3 and len(set(train.values())) > 1:
+            if test and len(train) >= NEIGHBOURS and len(set(train.values())) > 1:
                 yield train, test
 
 
-def _by_type_and_tag(survey: Survey) -> dict[str, dict[str, list[int]]]:
+def by_type_and_tag(survey: Survey) -> dict[str, dict[str, list[int]]]:
     found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, visit in enumerate(survey.visits):
         if visit.readable:
@@ -50,7 +53,7 @@ def across_types(survey: Survey, all_at_once: bool = False) -> Protocol:
     """CrossVal I: each pair of types, with one visit of each tag."""
     firsts = {
         type: [visits[0] for visits in tags.values()]
-        for type, tags in _by_type_and_tag(survey).items()
+        for type, tags in by_type_and_tag(survey).items()
         if len(tags) >= FEWEST_IN_CLASS
     }
     groups = [tuple(firsts)] if all_at_once else list(combinations(firsts, 2))
@@ -67,7 +70,7 @@ def across_types(survey: Survey, all_at_once: bool = False) -> Protocol:
 def within_types(survey: Survey) -> Protocol:
     """CrossVal II: a tag's visits, against as many other tags of its type with one visit each."""
     folds, tasks = dict[int, int](), []
-    for tags in _by_type_and_tag(survey).values():
+    for tags in by_type_and_tag(survey).values():
         for offset, (tag, own) in enumerate(tags.items()):
             folds |= zip(own, dealt([tag] * len(own), first=offset).tolist())
             others = [visits[0] for other, visits in tags.items() if other != tag]
@@ -140,7 +143,13 @@ def learn(protocol: Protocol, arm: Arm, held_out: int = -1) -> tuple[SnrMap | No
     )
     candidates = np.unique(
         np.linspace(
-            *np.sort([np.quantile(snr_db, 0.15), np.quantile(snr_db.max(axis=1), 0.1)]), 5
+            *np.sort(
+                [
+                    np.quantile(snr_db, _LOWEST_QUANTILE),
+                    np.quantile(snr_db.max(axis=1), _HIGHEST_QUANTILE),
+                ]
+            ),
+            _THRESHOLDS,
         ).round(1)
     )
 

@@ -2,19 +2,27 @@
 """Running every part of the study that the recordings allow."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from rfprint.calibration import check_false_accept
 from rfprint.errors import InputError
 from rfprint.learning import FOLDS, dealt
 from rfprint.report.statistics import Rate
-from rfprint.study.tags.classifiers import every_method, one_method, standardised
+from rfprint.study.tags.classifiers import (
+    BUILT_IN,
+    every_method,
+    one_method,
+    own_methods,
+    standardised,
+)
 from rfprint.study.tags.data import StudiedTags, Survey
 from rfprint.study.tags.moves import OURS, PAPER, SEARCHES, UNCONTROLLED, Arm, walk
+from rfprint.study.tags.own import OwnMethod
 from rfprint.study.tags.protocols import (
     CrossValidation,
     Protocol,
@@ -23,11 +31,13 @@ from rfprint.study.tags.protocols import (
     within_types,
 )
 from rfprint.study.tags.selection import relieff
+from rfprint.study.tags.traits import LikeTags, study_traits
 from rfprint.study.tags.verification import TrialVerdicts, judge
 from rfprint.tags.search import DEFAULT_THRESHOLD_DB, Plan
 from rfprint.workers import Workers
 
-VGG_TASKS = 7
+VGG_TASKS = 7  # one for each simulated type; each takes some seconds in every fold and arm
+FEWEST_SEARCHED = 3  # tags: each is searched with the mean and the spread of the others
 COHERENT_ONLY = Arm("coherent projection", OURS.projection, None)
 
 
@@ -41,6 +51,8 @@ class SearchResult:
 class Results:
     studied: StudiedTags
     false_accept: float
+    own: list[str]  # the names of the user's methods
+    traits: list[LikeTags]
     accuracy: dict[str, dict[str, dict[str, Rate]]] = field(
         default_factory=dict
     )  # protocol, arm, method
@@ -87,6 +99,17 @@ def _feature_weights(protocol: Protocol) -> np.ndarray:
     return np.mean(weights, axis=0)
 
 
+def check_settings(false_accept: float, own: Sequence[OwnMethod] = ()) -> None:
+    check_false_accept(false_accept)
+    if wrong := [one for one in own if not isinstance(one, OwnMethod)]:
+        raise InputError(
+            f"each method must be OwnMethod(name, features, estimator), not {wrong[0]!r:.80}"
+        )
+    names = Counter([*BUILT_IN, *(one.name for one in own)])
+    if taken := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"two methods are called {taken[0]!r}; give yours another name")
+
+
 def run_study(
     workers: Workers,
     studied: StudiedTags,
@@ -94,20 +117,19 @@ def run_study(
     vgg: bool = False,
     vgg_weights: Path | None = None,
     announce: Callable[[str], None] = lambda _: None,
+    own: Sequence[OwnMethod] = (),
 ) -> Results:
-    results, survey = Results(studied, false_accept), studied.main
+    results = Results(
+        studied, false_accept, [one.name for one in own], study_traits(studied.placed)
+    )
+    survey = studied.main
     protocols = [
         protocol for protocol in (across_types(survey), within_types(survey)) if protocol.tasks
     ]
-    if not protocols and not studied.challenges:
-        raise InputError(
-            "too few readable recordings: the study needs 4 tags each of two types, or "
-            "5 tags of one type with one placed 4 times"
-        )
     for placed, challenges in studied.challenges.items():
         announce(f"Verifying, {placed}")
         results.verification[placed] = TrialVerdicts.joined(
-            workers.map(judge, [(one, false_accept) for one in challenges])
+            workers.map(judge, [(one, false_accept, own) for one in challenges])
         )
 
     arms = (UNCONTROLLED, PAPER, OURS) if survey.movable else (UNCONTROLLED, COHERENT_ONLY)
@@ -118,6 +140,8 @@ def run_study(
             trial = CrossValidation(workers, protocol, arm)
             rates = results.accuracy[protocol.name][arm.name] = trial.accuracies(every_method)
             results.thresholds_db[protocol.name, arm.name] = trial.thresholds_db
+            if own:
+                rates |= trial.accuracies(partial(own_methods, own))
             if vgg:
                 from rfprint.study.tags.vgg import vgg_method
 
@@ -143,7 +167,7 @@ def run_study(
                 for arm in arms
             }
 
-    if survey.movable:
+    if survey.movable and len({one.tag for one in survey.visits}) >= FEWEST_SEARCHED:
         threshold_db = learn(protocols[-1], OURS)[1] if protocols else DEFAULT_THRESHOLD_DB
         surveys = [one for one in (survey, *studied.other_powers) if one.movable]
         results.plan = Plan(

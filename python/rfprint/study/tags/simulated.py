@@ -7,7 +7,14 @@ from rfprint.recording import Recording
 from rfprint.sim.bench import AMPLITUDE, Bench
 from rfprint.sim.chips import MEASURED, Chip, Variation
 from rfprint.sim.visits import observe, place_anywhere
-from rfprint.study.tags.data import Challenge, Observation, PlacementSweep, StudiedTags, Survey
+from rfprint.study.tags.data import (
+    Challenge,
+    Observation,
+    PlacedTag,
+    PlacementSweep,
+    StudiedTags,
+    Survey,
+)
 from rfprint.tags.inspection import Policy
 from rfprint.tags.search import UNREAD_DB, SnrMap, grid
 from rfprint.workers import Workers
@@ -17,7 +24,10 @@ DISTANCES_M = grid(Bench.travel_m)
 STATION_S = 0.66  # the station's 96 reads
 ONE_READ_S = 0.0135  # with the start of the reader
 REPEATED_TAGS = 3  # of each type, placed again and again for CrossVal II
-PLACEMENTS = 3
+PLACEMENTS = 3  # to enrol, as `simulate` writes by default
+GLANCE_S = 2 * ONE_READ_S  # at each distance of a search
+POWERS_DB = (-4, 4)  # beside the usual: enough to move the best distance, and not to clip
+COPPER_M = (0.2, 0.4)  # the paper's two places for its sheet
 
 
 def _recording(bench: Bench, seconds: float, **reader: Any) -> Recording:
@@ -34,6 +44,7 @@ def _visits(
     copper_m: float | None,
     population: str = MEASURED,
 ) -> list[PlacementSweep]:
+    # Each survey and challenge meets the same stock with random numbers of its own.
     bench, visits = Bench(seed, 100 * stream + type, population=population, copper_m=copper_m), []
     for number in [*range(tags), *list(range(min(REPEATED_TAGS, tags))) * repeats]:
         bench.present(bench.stock(number, type, EPC))
@@ -53,7 +64,7 @@ def _search(bench: Bench) -> None:
 
     def measure(index: int) -> float:
         bench.move_to(snr_map.distances_m[index])
-        placements = [sighting.placement() for sighting in observe(bench, 0.027).sightings()]
+        placements = [sighting.placement() for sighting in observe(bench, GLANCE_S).sightings()]
         return placements[0].snr_db if placements and placements[0] else UNREAD_DB
 
     snr_map.search(measure, policy.threshold_db, policy.most_moves)
@@ -117,14 +128,24 @@ def simulate(
             challenge, [(seed, type, tags, positioner, population) for type in range(types)]
         )
 
+    anywhere = challenges(False)
+    placed = [
+        PlacedTag(f"type {type}", f"{type}/{name}", observed, True)
+        for type, one in enumerate(anywhere, 1)
+        for name, observed in [
+            *((name, seen) for name, own in one.enrolment.items() for seen in own),
+            *one.genuine,
+        ]
+    ]
     return StudiedTags(
         f"{types} simulated types of {tags} tags from the {population} population, seed {seed}",
         True,
         survey(1, repeats=tags - 2),
-        [survey(2, power_db=-4), survey(3, power_db=4)],
-        {f"{100 * at:.0f} cm": survey(4 + k, copper_m=at) for k, at in enumerate((0.2, 0.4))},
+        [survey(2 + k, power_db=power) for k, power in enumerate(POWERS_DB)],
+        {f"{100 * at:.0f} cm": survey(4 + k, copper_m=at) for k, at in enumerate(COPPER_M)},
         {
-            "wherever the tag is put": challenges(False),
+            "wherever the tag is put": anywhere,
             "where the positioner puts it": challenges(True),
         },
+        placed,
     )

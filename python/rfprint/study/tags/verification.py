@@ -3,7 +3,7 @@
 seen."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from rfprint.packing import packable
 from rfprint.report.statistics import Rate, rejected_at
-from rfprint.study.tags.classifiers import CLASSIFIERS
 from rfprint.study.tags.data import Challenge, Observation
+from rfprint.study.tags.forest import forest_votes
+from rfprint.study.tags.own import OwnMethod
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
 from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, Verdict
@@ -29,6 +30,7 @@ class TrialVerdicts:
     verdict: np.ndarray
     score: np.ndarray  # ours
     forest_score: np.ndarray
+    own_scores: np.ndarray  # a column for each of the user's methods
 
     @classmethod
     def joined(cls, parts: Sequence["TrialVerdicts"]) -> "TrialVerdicts":
@@ -76,30 +78,40 @@ def _our_verdicts(
         ]
 
 
-def _forest_scores(challenge: Challenge, trials: Sequence[tuple[str, Observation]]) -> np.ndarray:
-    """The paper's best method: the share of a placement's votes that go to the claimed tag."""
-    rows = [
+def _scores(
+    challenge: Challenge,
+    trials: Sequence[tuple[str, Observation]],
+    vote: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+    method: str = "",
+) -> np.ndarray:
+    """As the paper's best method would verify: by the share of a placement's votes that go to the
+    claimed tag."""
+
+    def features(seen: Observation) -> np.ndarray:
+        return seen.own.get(method, seen.features)
+
+    enrolled = [
         (name, row)
         for name, observations in challenge.enrolment.items()
         for seen in observations
-        for row in seen.features
+        for row in features(seen)
     ]
-    scores = np.full(len(trials), -np.inf)
-    if not rows:
-        return scores
-    forest = CLASSIFIERS["forest"]().fit([row for _, row in rows], [name for name, _ in rows])
-    distinct = {id(seen): seen.features for _, seen in trials if len(seen.features)}
+    distinct = {id(seen): features(seen) for _, seen in trials if len(seen.features)}
+    if len({name for name, _ in enrolled}) < 2 or not distinct:
+        return np.full(len(trials), -np.inf)
+    names, rows = map(np.array, zip(*enrolled))
     votes = np.split(
-        forest.predict_proba(np.concatenate([[rows[0][1]], *distinct.values()]))[1:],
+        vote(rows, names, np.concatenate(list(distinct.values()))),
         np.cumsum([len(one) for one in distinct.values()]),
     )
-    shares = {
-        key: dict(zip(forest.classes_, part.mean(axis=0))) for key, part in zip(distinct, votes)
-    }
+    classes = np.unique(names)
+    shares = {key: dict(zip(classes, part.mean(axis=0))) for key, part in zip(distinct, votes)}
     return np.array([shares.get(id(seen), {}).get(name, -np.inf) for name, seen in trials])
 
 
-def judge(challenge: Challenge, false_accept: float) -> TrialVerdicts:
+def judge(
+    challenge: Challenge, false_accept: float, own: Sequence[OwnMethod] = ()
+) -> TrialVerdicts:
     trials = challenge.genuine + challenge.clones
     verdicts = _our_verdicts(challenge, trials, false_accept)
     chances = np.array([verdict.details.get("clone_probability", np.inf) for verdict in verdicts])
@@ -107,5 +119,8 @@ def judge(challenge: Challenge, false_accept: float) -> TrialVerdicts:
         np.arange(len(trials)) < len(challenge.genuine),
         np.array([verdict.verdict for verdict in verdicts]),
         -chances,
-        _forest_scores(challenge, trials),
+        _scores(challenge, trials, forest_votes),
+        np.reshape(
+            [_scores(challenge, trials, one.votes, one.name) for one in own], (-1, len(trials))
+        ).T,
     )
