@@ -19,19 +19,9 @@ from typing import ClassVar
 import numpy as np
 
 from rfprint.packing import packable
+from rfprint.wifi import method
 from rfprint.wifi.csi import TONES, without_band
-from rfprint.wifi.method import (
-    NOISIEST,
-    STRETCH_NOISE,
-    STRETCH_SIGMAS,
-    WINDOW,
-    CsiSums,
-    DeviceCapture,
-    Likeness,
-    block_sums,
-    count_foreign,
-    slow_shapes,
-)
+from rfprint.wifi.method import WINDOW, CsiSums, DeviceCapture, Likeness, energy
 
 ALONE, SHIFTED, PAIRED = range(3)
 # What is summed for each way and subcarrier: the normal equations of what the channels leave over,
@@ -49,14 +39,9 @@ OTHER_CHAINS = 0.1  # off the likeness of a sender with one chain to a device wi
 WANDER = 0.03  # of a cosine, between visits, however many packets there are
 
 
-def _energy(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("...k,...k->...", rows.view("f4"), rows.view("f4"))
-
-
 def _sums(channels: np.ndarray, left: np.ndarray) -> np.ndarray:
     """Both are by packet, antenna, stream and subcarrier. A noisy antenna weighs little."""
-    noise, power = _energy(left).mean(axis=2), _energy(channels).mean(axis=2)
-    trust = (noise < NOISIEST * power) / (noise + 1e-6 * power + np.float32(1e-20))
+    trust = method.trust_in(energy(left).mean(axis=2), energy(channels).mean(axis=2))
     weighted = channels.conj() * trust[..., None, None]
     sums = np.zeros((len(left), 8, left.shape[-1]), "c8")
     products = [(POWER_0, 0, channels, 0), (POWER_1, 1, channels, 1), (OVERLAP, 0, channels, 1)]
@@ -102,7 +87,9 @@ class Chains:
 
     def _shapes(self, echoes: float) -> np.ndarray:
         """Three or four more than fill the delays, so that those at the edge fit as well."""
-        return slow_shapes(self.tones, echoes, round(echoes * np.ptp(self.tones) / 32 + 4.25))
+        return method.slow_shapes(
+            self.tones, echoes, round(echoes * np.ptp(self.tones) / 32 + 4.25)
+        )
 
     @cached_property
     def _slow(self) -> np.ndarray:
@@ -143,7 +130,7 @@ class Chains:
         channel, (to_channels, to_left, more) = _times(csi, self._slow), self._parted
         left, less = csi - channel, _times(csi, to_left)
         # Alone, unless a second chain explains twice what it would of noise.
-        is_alone = _energy(left).sum(axis=(1, 2)) < 2 * more * _energy(less).sum(axis=(1, 2))
+        is_alone = energy(left).sum(axis=(1, 2)) < 2 * more * energy(less).sum(axis=(1, 2))
         channels = _times(csi, to_channels).reshape(*csi.shape[:2], 2, len(self.tones))
         shifted = _sums(channels, less)
         if count == 2 * steps:  # so few subcarriers that early and late are one: no telling which
@@ -171,12 +158,12 @@ class Chains:
         used = sums[:, :, COUNT, 0].real > 0
         if not (usable := used.any(axis=1)).all():
             sums, used = sums[usable], used[usable]
-        blocks = block_sums(sums)
+        blocks = method.block_sums(sums)
         total = blocks.sum(axis=0, dtype=complex)
         if claimed is None:
             return CsiSums(total, len(sums), blocks=blocks)
         known = claimed[2, [0, 1, 3], 0].real >= WINDOW
-        unchecked = block_sums(~(used & known).any(axis=1)).sum(axis=1)
+        unchecked = method.block_sums(~(used & known).any(axis=1)).sum(axis=1)
         return CsiSums(total, len(sums), self._foreign(sums, claimed, known), blocks, unchecked)
 
     def _foreign(self, sums: np.ndarray, claimed: np.ndarray, known: np.ndarray) -> int:
@@ -188,7 +175,7 @@ class Chains:
         size, held = size[size > 0], held[size > 0]
         # Each antenna was weighed by what it left over, which is at least its noise.
         freedom = 2 * (len(self.tones) - self._slow.trace().real)
-        return count_foreign(held / size, (freedom * size) ** -0.5)
+        return method.count_foreign(held / size, (freedom * size) ** -0.5)
 
     def _ripples(self, summary: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For any leading axes: five ripples, each followed by its leak; their noise, which is
@@ -265,5 +252,5 @@ class Chains:
         return Likeness(seen, np.minimum(cosines + 2 * errors, 1), whole)
 
     def at_most(self, stretches: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:
-        cosines, errors = self._cosines(stretches, fingerprint, STRETCH_NOISE)
-        return cosines + STRETCH_SIGMAS * errors
+        cosines, errors = self._cosines(stretches, fingerprint, method.STRETCH_NOISE)
+        return cosines + method.STRETCH_SIGMAS * errors

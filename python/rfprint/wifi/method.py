@@ -37,6 +37,17 @@ class Likeness(NamedTuple):
     whole: np.ndarray  # as `seen`, with what the enrolled devices share left in
 
 
+def energy(rows: np.ndarray) -> np.ndarray:
+    """Along the last axis, of real or complex numbers in single precision."""
+    return np.einsum("...k,...k->...", rows.view("f4"), rows.view("f4"))
+
+
+def trust_in(left: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """The weight of a packet, from the energy that the slow shapes fit and that which they leave:
+    0 if it is only noise. None counts as cleaner than 60 dB, so that one cannot outweigh all."""
+    return (left < NOISIEST * fitted) / (left + 1e-6 * fitted + np.float32(1e-20))
+
+
 def cosines(vector: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows @ vector / (np.linalg.norm(rows, axis=1) * np.linalg.norm(vector) + 1e-30)
 

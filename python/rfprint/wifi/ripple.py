@@ -13,21 +13,9 @@ from typing import ClassVar
 import numpy as np
 
 from rfprint.packing import packable
+from rfprint.wifi import method
 from rfprint.wifi.csi import ESP32_SUBCARRIERS, SUBCARRIERS
-from rfprint.wifi.method import (
-    FOREIGN_HELD,
-    NOISIEST,
-    STRETCH_NOISE,
-    STRETCH_SIGMAS,
-    WINDOW,
-    CsiSums,
-    DeviceCapture,
-    Likeness,
-    block_sums,
-    cosines,
-    count_foreign,
-    slow_shapes,
-)
+from rfprint.wifi.method import WINDOW, CsiSums, DeviceCapture, Likeness, cosines, energy
 
 DELAY_SAMPLES, SHAPES = 11, 24  # of 50 ns, either side of the mean delay; and the shapes they allow
 NOTCH_TERMS = 3
@@ -41,13 +29,9 @@ def _tables(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The slow shapes for real and imaginary parts side by side, ways to undo a delay, and which
     subcarriers have a neighbour above them."""
     tones = _TONES[count]
-    shapes = np.kron(slow_shapes(tones, DELAY_SAMPLES, SHAPES), np.eye(2))
+    shapes = np.kron(method.slow_shapes(tones, DELAY_SAMPLES, SHAPES), np.eye(2))
     turns = np.exp(-2j * np.pi * np.outer(np.arange(_DELAYS) / _DELAYS, tones))
     return shapes.astype("f4"), turns.astype("c8"), (np.diff(tones) == 1).astype("c8")
-
-
-def _energy(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows.view("f4"), rows.view("f4"))
 
 
 def _ratio(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -82,10 +66,9 @@ def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarra
     seen = _centred(csi, response)
     channel = _slow(seen)
     seen -= channel
-    left, fitted = _energy(seen), _energy(channel)
-    if not (good := left < NOISIEST * fitted).all():
-        seen, channel, left, fitted = seen[good], channel[good], left[good], fitted[good]
-    trust = (1 / (left + 1e-6 * fitted))[:, None]
+    trust = method.trust_in(energy(seen), fitted := energy(channel))[:, None]
+    if not (good := trust[:, 0] > 0).all():
+        seen, channel, trust, fitted = seen[good], channel[good], trust[good], fitted[good]
     weights = channel.real**2 + channel.imag**2 + (0.05 / len(response)) * fitted[:, None]
     seen *= np.conjugate(channel, out=channel)
     seen.view("f4")[:] *= trust
@@ -99,7 +82,7 @@ def _notch(csi: np.ndarray) -> np.ndarray:
     response = np.ones(csi.shape[1], complex)
     for _ in range(3):
         seen = _centred(csi, response)
-        trust = (_energy(seen - _slow(seen)) + 1e-5 * _energy(seen) + 1e-20) ** -0.5
+        trust = (energy(seen - _slow(seen)) + 1e-5 * energy(seen) + 1e-20) ** -0.5
         parts = (seen * response * trust[:, None] * powers[:, None]).astype("c8")
         left = (parts - _slow(parts)).reshape(len(powers), -1).T.astype(complex)
         response = 1 / (1 - np.linalg.lstsq(left[:, 1:], left[:, 0], rcond=None)[0] @ powers[1:])
@@ -151,7 +134,7 @@ class Ripple:
         self, csi: np.ndarray, skew_ppm: float | None, claimed: np.ndarray | None = None
     ) -> CsiSums:
         terms = _terms(csi, self.response)
-        blocks = np.stack([block_sums(one) for one in terms], axis=1)
+        blocks = np.stack([method.block_sums(one) for one in terms], axis=1)
         foreign = 0 if claimed is None else self._foreign(*terms, claimed)
         return CsiSums(blocks.sum(axis=0, dtype=complex), len(terms[0]), foreign, blocks)
 
@@ -194,10 +177,12 @@ class Ripple:
         even, odd, weights = sums[:, 0], sums[:, 1], weights[:, 0] + weights[:, 1]
         rows = [_ratio(even + odd, weights), _ratio(even - odd, weights), fingerprint.astype("f4")]
         ripples, noise, theirs = (_unfaded(weights) * one @ whitening for one in rows)
-        size = _energy(ripples) + 1e-30
-        clear = np.maximum(1 - STRETCH_NOISE * _energy(noise) / size, 1e-3)
-        seen = np.einsum("ij,ij->i", ripples, theirs) / np.sqrt(size * _energy(theirs) + 1e-30)
-        return (seen + STRETCH_SIGMAS * np.sqrt((1 - clear) / self._freedom)) / np.sqrt(clear)
+        size = energy(ripples) + 1e-30
+        clear = np.maximum(1 - method.STRETCH_NOISE * energy(noise) / size, 1e-3)
+        seen = np.einsum("ij,ij->i", ripples, theirs) / np.sqrt(size * energy(theirs) + 1e-30)
+        return (seen + method.STRETCH_SIGMAS * np.sqrt((1 - clear) / self._freedom)) / np.sqrt(
+            clear
+        )
 
     @property
     def _freedom(self) -> int:
@@ -208,7 +193,7 @@ class Ripple:
         size = claimed @ claimed + 1e-30
         real, imaginary = (self.whitening @ claimed / size).astype("f4").reshape(2, -1)
         held = sums.real / weights @ real + sums.imag / weights @ imaginary
-        low = held < FOREIGN_HELD  # only these are worth whitening, to find their noise
+        low = held < method.FOREIGN_HELD  # only these are worth whitening, to find their noise
         ripples, held = _ratio(sums[low], weights[low]) @ self.whitening.astype("f4"), held[low]
-        rest = _energy(ripples) - held**2 * size
-        return count_foreign(held, np.sqrt(np.maximum(rest, 0) / self._freedom / size))
+        rest = energy(ripples) - held**2 * size
+        return method.count_foreign(held, np.sqrt(np.maximum(rest, 0) / self._freedom / size))

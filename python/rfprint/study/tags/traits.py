@@ -19,8 +19,8 @@ from rfprint.tags.verifier.catalogue import Catalogue
 from rfprint.tags.verifier.population import tell_models_apart, typical
 
 SITTING_GAP_S = 3600  # a longer pause gives a room and a radio time to change their temperature
-# A value whose known error is this many times the usual visit's spread, as at the lowest SNRs, would
-# outweigh all the others. That is judged by its reads' scatter, and never by the value itself.
+# A value whose known error is this many times the usual visit's spread, as at the lowest SNRs,
+# would outweigh all the others. That is judged by its reads' scatter, never by the value itself.
 _TOO_NOISY = 3
 
 
