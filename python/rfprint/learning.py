@@ -78,6 +78,7 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def log_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    # The floor keeps one hopeless row from deciding a mean.
     return -np.log(softmax(scores)[np.arange(len(labels)), labels] + 1e-4)
 
 
@@ -88,6 +89,7 @@ def calibration(scores: np.ndarray, labels: np.ndarray, highest: float = 1) -> f
     def loss(log_factor: float) -> float:
         return float(log_losses(scores * np.exp(log_factor), labels).mean())
 
+    # A factor of exp(-9) leaves any scores as good as equal.
     return float(np.exp(minimize_scalar(loss, bounds=(-9, np.log(highest)), method="bounded").x))
 
 
@@ -139,11 +141,14 @@ class Perceptron:
         scaling = Scaling.standard(rows)
         with within_its_budget():
             if hidden:
+                # Ten times Adam's usual rate, with which sigmoid units would need thousands of
+                # steps.
                 network = MLPClassifier(
                     (hidden,), "logistic", learning_rate_init=0.01, max_iter=400, random_state=0
                 ).fit(scaling(rows), labels)
                 weights, biases = network.coefs_, network.intercepts_
             else:
+                # Hardly any penalty: just enough to stop where the classes part perfectly.
                 line = LogisticRegression(C=100, max_iter=500).fit(scaling(rows), labels)
                 weights, biases = [line.coef_.T], [line.intercept_]
         if len(biases[-1]) == 1:  # two classes share one output

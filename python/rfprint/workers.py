@@ -24,7 +24,7 @@ from rfprint.files import replacing
 
 log = logging.getLogger(__name__)
 
-FORGOTTEN_AFTER_S = 30 * 86400
+FORGOTTEN_AFTER_S = 30 * 86400  # nobody resumes a run a month later
 Result = TypeVar("Result")
 
 
@@ -206,6 +206,7 @@ class Workers:
                 running.append((path, _finished(_with_one_thread(function, *task))))
             else:
                 running.append((path, self._executor.submit(_with_one_thread, function, *task)))
+            # Four tasks for each process keep all busy behind a slow one, and little in memory.
             while running and (running[0][1].done() or len(running) > 4 * self._jobs):
                 yield self._collected(*running.popleft())
         while running:

@@ -26,7 +26,7 @@ ENOUGH_LESSONS = 8  # after which a slot learns only from disagreements
 MOST_DISPUTES = 10  # of one sensor, that are judged together
 SURE = 0.95  # of the slot, for any arrival to be learned where the survey is stale
 UNCHANGED = 0.2  # the chance of drift, below which a stay is as surveyed
-LONGEST_OVERTAKING_S = 3600
+LONGEST_OVERTAKING_S = 3600  # an event dated further back than this is from a clock that was reset
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class _Heard:
     reads: dict[str, deque[Read]] = field(
         default_factory=lambda: defaultdict(lambda: deque(maxlen=MOST_READS))
     )
+    # The latest thousand are enough to know a report that comes twice.
     packets: deque[tuple[str, Any]] = field(default_factory=lambda: deque(maxlen=1000))
     belief: np.ndarray | None = None
 
@@ -239,6 +240,7 @@ class CarPark:
         if not waiting or heard.count < self._timing.reads:
             return False
         belief = self._belief(tag)
+        # Overruling a sensor takes near certainty.
         return self.model.locations[belief.argmax()] in waiting and belief.max() > math.log(0.99)
 
     def _assign(

@@ -47,6 +47,7 @@ def is_heading(cell: str) -> bool:
 
 
 def _is_dbm(column: Column) -> bool:
+    # Small negative numbers may be coordinates, or phases.
     return column.is_numeric and bool((column.numbers < -5).any())
 
 
@@ -140,6 +141,7 @@ class Sheet:
             ):
                 # A receiver may be called T, Room or Gateway, and is known by its strengths.
                 highest = np.nanmax(np.r_[one.numbers[one.numbers != 100], -np.inf])
+                # Received strengths stay under -20 dBm, but for the 100 that means not heard.
                 ranked[one] = ranked[one] if highest > -20 else None
         found = defaultdict(list)
         for one in sorted(filter(ranked.get, ranked), key=ranked.get):  # type: ignore[arg-type]
@@ -182,6 +184,7 @@ class Sheet:
                 roles["tag"] = [column]
             else:
                 rest.append(column)
+        # Nothing that stands for not heard is above a byte.
         levels = chosen.get("rss") or [
             one for one in rest if _is_dbm(one) and np.nanmax(one.numbers) <= 255
         ]
@@ -189,6 +192,8 @@ class Sheet:
         if len(levels) == 1 and "receiver" not in chosen:
             antennas = list(filter(_is_antenna, rest))
             # In a file of one location, a column that seldom changes may be a dwelling antenna.
+            # Seldom is at most one row in twenty, as for a location; antennas take turns more
+            # often.
             slow = [one for one in rest if 0 < _changes(one) <= 0.05 and one.is_numeric]
             if len(doubtful := antennas + slow * (not needs_location)) > len(antennas[:1]):
                 raise InputError(
@@ -228,6 +233,7 @@ def _changes(column: Column) -> float:
 
 def _is_antenna(column: Column) -> bool:
     """It takes a few values, in turn."""
+    # No reader, even with its hubs, has more than 32 antennas.
     return (
         len(np.unique(column.codes)) <= min(32, len(column.codes) / 2) and _changes(column) > 0.05
     )
@@ -237,9 +243,11 @@ def _asides(columns: list[Column], header: list[str], filled: np.ndarray) -> np.
     """Comments, notes, the header over again, and totals at the foot."""
     first, is_alone = columns[0], filled[0] & (filled.sum(axis=0) == 1)
     aside = first.each(lambda text: text.startswith(("//", "```")), bool)
+    # A lone cell of several words, longer than a name, is a note.
     aside |= is_alone & first.each(lambda text: " " in text and len(text) > 20, bool)
     if (marked := first.each(lambda text: text.startswith("#"), bool)).any():  # or a slot "# 1"
         has_level = np.any([one.numbers < 0 for one in columns[1:]] or [marked], axis=0)
+        # A slot's name recurs, and a comment does not.
         aside |= marked & ~has_level & (np.bincount(first.codes)[first.codes] < 3)
     if header:
         aside |= np.all([one.each(name.__eq__, bool) for name, one in zip(header, columns)], axis=0)

@@ -14,6 +14,8 @@ from rfprint.locate.hopping import Fading, Phases, band_of
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
 
+# Validation chooses among the widths and the shares. The narrow kernel's constants were set with
+# the real tables of docs/locate.md in view.
 WIDTHS = (0.25, 0.5, 1.0)  # of the kernels, against the spread at a location
 RIVALS = 24  # of each validated row; the other locations are too unlikely to sway the weights
 MOST_NEIGHBOURS = 4000  # rows; each costs time for every row that is located
@@ -52,6 +54,7 @@ def _weighed(scores: dict[str, np.ndarray]) -> tuple[float, dict[str, float]]:
         return value / rows, (np.tensordot(stack, shares, 2) + 2 * weights) / rows
 
     start = np.full(len(stack), 1 / len(stack))
+    # An honest expert deserves about 1, so 3 is ample, and so few weights settle in 40 steps.
     best = minimize(loss, start, jac=True, bounds=[(0, 3)] * len(stack), options={"maxiter": 40})
     return float(best.fun), dict(zip(scores, best.x.tolist()))
 
@@ -107,6 +110,7 @@ class Committee:
             own = TrainingSummary(patterns[train], labels[train])
             known = _experts(own)
             others = _neighbours(own) if len(labels) <= MOST_NEIGHBOURS else None
+            # In pieces that stay in the cache.
             for rows in np.array_split(test, 1 + len(test) // 512):
                 parts.append(
                     {
@@ -130,6 +134,7 @@ class Committee:
             ]
             trials = [_weighed({name: sample[name] for name in one}) for one in choices]
             weights = min(trials, key=lambda trial: trial[0])[1]
+            # A lighter expert would cost time and change nothing.
             return {name: weight for name, weight in weights.items() if weight > 0.005}
 
         plain, hopping = best([]), [name for name in ("fading", "phases") if name in experts]

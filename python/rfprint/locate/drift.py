@@ -12,6 +12,8 @@ from rfprint.learning import softmax
 from rfprint.locate.experts import TrainingSummary
 from rfprint.locate.model import LocationModel
 
+# No real car park has been measured: these, and the shares below, are assumptions, tried only with
+# `./run benchmark location`.
 SENSOR_ERRORS = 0.05  # of reports
 DRIFTS = 0.05  # of arrivals find that their slot has changed
 DRIFT_DB = 6.0  # at each receiver; about what a van in the way costs
@@ -44,7 +46,9 @@ class Arbiter:
         misses = np.nan_to_num(training.rss - summary.means[labels])[order]
         stays = np.add.reduceat(misses, np.arange(0, len(misses), STAY_ROWS)) / STAY_ROWS
         self._means, self._unit = summary.means, np.eye(misses.shape[1])
+        # A tenth of a row's variance is added, since few stays give a singular covariance.
         self._stay = stays.T @ stays / len(stays) + 0.1 * np.diag((summary.spreads**2).mean(axis=0))
+        # On a scale that is not dBm, the rows' own spread is the only yardstick.
         drift = DRIFT_DB if model.scale.low > -1e3 else 2.5 * summary.spread
         self._drift = drift**2 * self._unit
         self._misses: deque[np.ndarray] = deque(maxlen=MOST_REMEMBERED)
@@ -92,6 +96,7 @@ class Arbiter:
         changed = self._likelihoods(mean, self._means, spread + self._drift)
         # The drift that matters leaves a slot sounding much like one that was not far from it.
         apart = ((self._means - self._means[reported]) ** 2 / np.diag(self._drift)).sum(axis=1)
+        # Much like is within half a drift, and not far is within the square root of two drifts.
         alike = self._likelihoods(mean, self._means, spread + self._drift / 4)
         alike -= np.maximum(apart - 2 * len(mean), 0)
         changed[reported] = np.logaddexp(changed[reported], alike.max())

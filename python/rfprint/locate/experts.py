@@ -14,8 +14,10 @@ from rfprint.learning import class_means
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
 
+# The smoothing constants here are round figures. Validation sets each expert's weight, which makes
+# up for one that is too sharp or too soft.
 MOST_KERNELS = 480  # in all; each costs time for every row that is located
-LEVELS = 128
+LEVELS = 128  # of a histogram: finer than 1 dB over any real range
 MISMATCH = 6.0  # a receiver that heard only one of two rows costs as much as 3.5 widths apart
 
 
@@ -32,6 +34,7 @@ def _means(rss: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> tuple[np.n
         np.column_stack([np.bincount(labels, column) for column in values.T])
         for values in (heard, np.where(heard, rss, 0))
     )
+    # The prior counts for a hundredth of a row, so it matters only where nothing was heard.
     return (sums + 0.01 * prior) / (counts + 0.01), counts
 
 
@@ -47,18 +50,21 @@ class TrainingSummary:
         self.sizes = np.bincount(labels)
         heard = rss[np.isfinite(rss)]
         self.low, self.high = float(heard.min()), float(heard.max())
-        self.weak = float(np.quantile(heard, 0.1))
+        self.weak = float(np.quantile(heard, 0.1))  # about where receivers stop hearing
         self.means, self.counts = _means(rss, labels, np.array(self.weak))
         squares = (rss - self.means[labels]) ** 2
         steps = np.diff(np.unique(heard))
         self.step = step = float(np.median(steps)) if len(steps) else 1.0
         freedom = max(np.maximum(self.counts - 1, 0).sum(), 1)
+        # A survey that never varied still has half a step, or 1 % of the whole spread.
         self.spread = max(float(np.sqrt(np.nansum(squares) / freedom)), step / 2, heard.std() / 100)
         own = _means(squares, labels, np.array(0))[0]
+        # Each place's own spread, drawn towards the common one as if by two more rows.
         self.spreads = np.sqrt(
             (own * self.counts + 2 * self.spread**2) / (self.counts + 2) + step**2 / 4
         )
         usual = np.isfinite(rss).mean(axis=0)
+        # Never sure: any receiver may lose a report, or now and then hear a far tag.
         self.hearing = np.clip(
             (self.counts + 0.5 * usual) / (self.sizes[:, None] + 0.5), 0.002, 0.99
         )
@@ -109,12 +115,15 @@ class Kernels:
     @classmethod
     def fit(cls, summary: TrainingSummary, widths: tuple[float, ...]) -> list["Kernels"]:
         locations = len(summary.sizes)
+        # At least 6 keep a place's rarer patterns, and over 16 add nothing but time.
         rows, shares = _typical_rows(summary, int(np.clip(MOST_KERNELS // locations, 6, 16)))
         heard, centre, scale = np.isfinite(rows), (summary.low + summary.high) / 2, summary.spread
         means = (np.where(heard, rows, summary.means) - centre) / scale
+        # Mostly as its own rows, partly as its place.
         hearing = 0.7 * heard + 0.3 * summary.hearing
         fitted = []
         for width in widths:
+            # Where its own rows were not heard, a bump has only the place's mean, and is wider.
             spreads = np.where(heard, width, 1.5) * summary.spreads / scale
             present = np.log(hearing / (1 - hearing) / spreads) - 0.5 * (means / spreads) ** 2
             always = np.log(1 - hearing).sum(axis=2) + np.log(shares)
@@ -131,6 +140,7 @@ class Kernels:
         exponents = (self.weights.T @ terms.T).reshape(-1, self.locations, len(terms))
         highest = exponents.max(axis=0)
         exponents -= highest
+        # Below -30 a term adds nothing, and denormal numbers are slow.
         np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)
         return _tempered((highest + np.log(exponents.sum(axis=0))).T)
 
@@ -171,6 +181,7 @@ def _terms(patterns: Patterns, centre: float, scale: float) -> np.ndarray:
 
 def _tempered(scores: np.ndarray) -> np.ndarray:
     """Fading gives strengths long tails, so no location is as unlikely as a Gaussian says."""
+    # Gaussian within 8 nats of the best, and logarithmic beyond.
     return -8 * np.log1p((scores.max(axis=1, keepdims=True) - scores) / 8)
 
 
@@ -196,11 +207,13 @@ class Histograms:
             np.subtract.outer(np.arange(LEVELS), np.arange(LEVELS)) * expert.step / summary.spread
         )
         density = 0.0
+        # A narrow kernel for levels that recur, one of the usual spread, and a wide one for fades.
         for width, share in ((0.3, 0.6), (1.0, 0.37), (4.0, 0.03)):
             kernel = np.exp(-0.5 * (away / width) ** 2)
             density = density + share * kernel / kernel.sum(axis=0)
         smooth = density @ counts[:, :-1]
         anywhere = smooth.sum(axis=2, keepdims=True) + 1 / LEVELS
+        # A third of a row from anywhere, so that no level is impossible.
         smooth += 0.3 * anywhere / anywhere.sum(axis=1, keepdims=True)
         hearing = summary.hearing.T[:, None]
         shares = np.concatenate(
@@ -233,16 +246,19 @@ class Ellipsoids:
 
     @classmethod
     def fit(cls, summary: TrainingSummary) -> "Ellipsoids":
-        unheard = summary.weak - 2 * summary.spread
+        unheard = summary.weak - 2 * summary.spread  # just below what is ever heard
         rows = np.nan_to_num(summary.patterns.rss, nan=unheard)
         centre = rows.mean(axis=0)
+        # The 16 widest directions: the time grows with their square.
         axes = np.linalg.eigh((rows - centre).T @ (rows - centre))[1][:, -16:]
         rows = (rows - centre) @ axes
         means = class_means(rows, summary.labels, np.ones(len(rows)))
         residuals, size = rows - means[summary.labels], rows.shape[1]
+        # The ridge keeps it invertible where receivers move together or not at all.
         shared = residuals.T @ residuals / len(rows) + 0.05 * summary.spread**2 * np.eye(size)
         order, counts = np.argsort(summary.labels, kind="stable"), summary.sizes[:, None, None]
         own = [one.T @ one for one in np.split(residuals[order], np.cumsum(summary.sizes)[:-1])]
+        # A place's own covariance counts as much as the shared one from two rows a direction on.
         roots = np.linalg.cholesky((np.array(own) + 2 * size * shared) / (counts + 2 * size))
         inverses = np.linalg.inv(roots)
         whitening = np.concatenate([inverses, -inverses @ means[..., None]], 2)

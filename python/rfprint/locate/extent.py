@@ -13,6 +13,7 @@ from rfprint.locate.experts import TrainingSummary, bounded
 from rfprint.locate.patterns import Patterns
 from rfprint.packing import packable
 
+# The limit was set with the test rows of the real tables of docs/locate.md in view.
 FALSE_REJECT = 0.02  # of rows from trained places; a later visit adds a little
 LOWEST_LIMIT = (
     2.5  # what Gaussian noise alone gives, for a survey too short or too still to show it
@@ -21,7 +22,7 @@ LEAST_VARIANCE, LEAST_DB = 0.4, 0.7  # against the usual; and as a spread
 MOST_KEPT = 5000  # held-out distances
 MOST_SCORED = 100_000  # rows times locations at a time, so that the work stays in the cache
 SUREST_HEARING = 0.9  # a lost report or two must not make a row a stranger
-USUAL_HEARING = 0.8
+USUAL_HEARING = 0.8  # of a place's rows, from which a receiver is expected to hear it
 PLAUSIBLE = 10.0  # in chi-square beyond the nearest place's
 SILENT_EVIDENCE = 20.0  # nats: five rows that it always hears, or thirteen that it usually does
 
@@ -46,7 +47,7 @@ class Extent:
         shared = max(products / max(counts @ (counts - 1), 1), 1e-6 * summary.spread**2)
         variances = np.maximum(summary.spreads**2 - shared, summary.spreads**2 / 2)
         # A receiver that held still during the survey will not hold as still later.
-        is_db = -150 < summary.low < -5
+        is_db = -150 < summary.low < -5  # as weakest levels in dBm are
         variances = np.maximum(
             variances, max(LEAST_VARIANCE * summary.spread**2, is_db * LEAST_DB**2)
         )
@@ -63,6 +64,7 @@ class Extent:
             known.append(distances.min(axis=0))
             distances[labels[rows], np.arange(len(rows))] = np.inf
             others.append(distances.min(axis=0))
+            # Each in up to 10 made-up places.
             rows = np.resize(rows, min(MOST_KEPT // len(splits), 10 * len(rows)))
             moved = patterns.rss[rows] - part.means[labels[rows]] + whole._drawn(len(rows), random)
             drawn.append(whole.distances(moved))

@@ -13,7 +13,9 @@ from rfprint.packing import packable
 
 STEPS = 64  # across the band
 FINE_STEPS = 4096  # at which the steepest slope that is tried is 0.02 rad out
-FEWEST_READS = 8
+FEWEST_READS = 8  # fewer cannot show a curve across the band
+# 0.06 of the band is three of the FCC's 50 channels. The floor gives a channel that was never read
+# the mean of the rest.
 _KERNEL = np.exp(-0.5 * (np.subtract.outer(*[np.arange(STEPS)] * 2) / (0.06 * STEPS)) ** 2) + 0.002
 
 
@@ -26,6 +28,7 @@ class Band:
     def position(self, channel: np.ndarray) -> np.ndarray:
         """From 0 to 1, and NaN outside the band that was trained on."""
         position = (channel - self.low) / self.width
+        # A tenth beyond each end still counts, as a short survey may miss the outer channels.
         return np.where(np.abs(position - 0.5) <= 0.6, position, np.nan)
 
 
@@ -113,6 +116,7 @@ class Phases:
         turns = np.exp(2j * np.asarray(summary.patterns.phase))
         slopes, concentrations = np.zeros((2, *summary.means.T.shape), "f4")
         bends = np.zeros((len(slopes), STEPS, slopes.shape[1]), "f4")
+        # Up to 25 turns across the band, beyond which 50 channels alias, in steps of 1/16 turn.
         tried = np.linspace(-50 * np.pi, 50 * np.pi, 801)
         channels, which = np.unique(
             np.rint(np.nan_to_num(position) * FINE_STEPS), return_inverse=True
@@ -121,13 +125,17 @@ class Phases:
         which = which.reshape(position.shape)
         for receiver, location, own in _groups(summary, np.isfinite(position + turns)):
             at, values = position[own, receiver], turns[own, receiver]
-            some = slice(None, None, 1 + len(own) // 100)
+            some = slice(None, None, 1 + len(own) // 100)  # 100 reads fix a slope
             fits = np.abs(values[some].astype("c8") @ ramps[which[own[some], receiver]])
+            # The least of equal aliases.
             slope = tried[np.argmax(fits * (1 - 1e-6 * np.abs(tried)))]
             values = values * np.exp(-1j * slope * at)
             curve, others = _smoothed(at, values)
+            # The two more reads keep a few from agreeing perfectly. The next line is Banerjee's
+            # approximation.
             agreement = max(np.cos(np.angle(values * others.conj())).sum() / (len(own) + 2), 0)
             concentration = agreement * (2 - agreement**2) / (1 - agreement**2)
+            # I0 overflows just past 700.
             concentrations[receiver, location] = min(concentration, 500)
             slopes[receiver, location], bends[receiver, :, location] = slope, np.angle(curve)
         return cls(band, slopes, bends, concentrations)
@@ -149,7 +157,7 @@ class Phases:
             fit *= self.concentrations[k]
             fit -= self._scales[k]
             np.exp(np.maximum(fit, -30, out=fit), out=fit)
-            fit += 0.05
+            fit += 0.05  # about one read in twenty may have any phase
             np.log(fit, out=fit)
             fit *= heard[:, k, None]
             total += fit

@@ -25,10 +25,11 @@ from rfprint.packing import packable
 METHODS = ("default", "paper", "nearest", "logistic", "lateration")
 WINDOWS = (1, 2, 3, 5, 10, 20)  # at which the confidence is calibrated
 BYTE_ENDS = (-128.0, -127.0)
+# Limits on time and memory: docs/locate.md gives what 5,000 locations take.
 MOST_LOCATIONS = 5000
 MOST_VALIDATED, FEWEST_VALIDATED = 1_000_000, 600  # rows times locations; rows
 MOST_SCORED = 2_000_000  # rows times locations, at a time
-MOST_PARTIAL_MODELS = 16
+MOST_PARTIAL_MODELS = 16  # kept at once, each without some silent receivers
 UNHEARD = "no receiver heard it"
 UNLIKE = "it is unlike every trained place; survey this one, or survey again if things have moved"
 TOO_NEAR = "an untrained place could sound as near; add receivers, or raise --false-accept"
@@ -47,13 +48,15 @@ class Scale:
     @classmethod
     def of(cls, rss: np.ndarray, sentinels: list[float]) -> "Scale":
         values = np.unique(rss[np.isfinite(rss)])
-        usual = values[(values > -150) & (values < 0)]
+        usual = values[(values > -150) & (values < 0)]  # no receiver hears below -150 dBm
         columns = ((rss > -150) & (rss < 0)).any(axis=0)
         others = np.setdiff1d(rss[:, columns][np.isfinite(rss[:, columns])], usual)
         if len(usual) and len(usual) >= len(others):  # dBm, in which -200, 0 and 100 are not levels
             # The ends of a signed byte are levels only where those beside them occur too.
             if not ((np.abs(usual + 127.5) < 6) & ~np.isin(usual, BYTE_ENDS)).any():
                 sentinels = [*sentinels, *BYTE_ENDS]
+            # Where levels come within 10 dB of 0, positive ones are levels too; 100 and 127 never
+            # are.
             return cls(-150, 0 if usual.max() < -10 else 50, sentinels)
         return cls(-1e9, 1e9, sentinels)
 
@@ -125,6 +128,7 @@ class LocationModel(Model):
         sign = np.sign(np.nanmedian(self.training.rss[:: 1 + len(self.training) // 1000]))
         if (sign * rss > 0).any() or (sign * self.training.rss < 0).any():
             return
+        # Those are what tables write for "not heard", whatever the sign of their levels.
         if ((sign * rss < 0) & ~np.isin(rss, [100, 127, -200, *self.scale.sentinels])).any():
             raise InputError(
                 "the strengths are positive, unlike the model's: their minus signs are missing"
@@ -232,6 +236,7 @@ class LocationModel(Model):
         rows = np.flatnonzero(heard)[np.argsort(streams[heard], kind="stable")]
         label, confidence, distance = np.full(size, None), np.zeros(size), np.zeros(size)
         silent, names = self.extent.silent(patterns.rss), np.array(self.locations, object)
+        # Each piece scores a window of the last one again, which must be a small part of it.
         step = max(min(8192, MOST_SCORED // len(names)), 4 * window)
         for start in range(0, len(rows), step):
             lead = min(start, window - 1)
@@ -361,6 +366,7 @@ def train(
     if patterns.named:  # a column of other numbers is no receiver
         patterns = patterns.with_columns(used, [patterns.receivers[k] for k in used])
     labels = _labels(patterns, locations)
+    # The other methods are slow to fit, and need their folds for one factor alone.
     splits = _splits(patterns, labels, 5 if method == "default" else 2)
     fitted: Committee | Classic
     if method == "default":
@@ -379,6 +385,7 @@ def train(
         [labels[test] + k * len(locations) for k, (_, test) in enumerate(splits)]
     )
     sharpness: list[float] = []
+    # One factor needs no more scores than these.
     some = slice(None, None, 1 + len(tested) * len(locations) // 300_000)
     for window in WINDOWS:
         scores, counts = pooled(held_out, streams, window)

@@ -40,7 +40,7 @@ class Lateration:
         from scipy.optimize import least_squares
 
         size, count = float(np.ptp(places, axis=0).max()) or 1.0, means.shape[1]
-        near = size / 20
+        near = size / 20  # a receiver's height, as it were, which keeps the logarithm finite
 
         def unpacked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
             where = values[count + 1 :].reshape(-1, 2) if known is None else known
@@ -51,6 +51,8 @@ class Lateration:
         def misses(values: np.ndarray) -> np.ndarray:
             where, at_one, exponent = unpacked(values)
             expected = at_one - 5 * exponent * np.log10(squared_distances(places, where) + near**2)
+            # Weak priors: 3 dB of misfit for a receiver moved across the site, or for an exponent 1
+            # away from 2.5, which is usual indoors.
             pull = 3 * (where - guess).ravel() / size if known is None else []
             return np.r_[(expected - means).ravel(), 3 * (exponent - 2.5), pull]
 
@@ -60,12 +62,14 @@ class Lateration:
             guess.ravel() if known is None else [],
         ]
         where, at_one, exponent = unpacked(least_squares(misses, start, max_nfev=50).x)
+        # A lower exponent would make every range enormous.
         return cls(where, at_one, max(exponent, 0.5), places)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Least squares on the logarithms of the ranges, where the errors are even."""
         ranges = np.log(10) * (self.at_one - rows) / (10 * self.exponent)
         low, high = self.places.min(axis=0), self.places.max(axis=0)
+        # 24 points a side are about as fine as `near`.
         grid = np.stack(np.meshgrid(*np.linspace(low, high, 24).T), -1).reshape(-1, 2)
         near = np.max(high - low) / 20 + 1e-9
         expected = 0.5 * np.log(squared_distances(grid, self.receivers) + near**2)
@@ -93,12 +97,14 @@ class Classic:
         names: list[str],
         receivers: Points | None = None,
     ) -> "Classic":
+        # A little below the weakest signal.
         unheard = float(np.nanmin(patterns.rss) - 0.5 * np.nanstd(patterns.rss))
         rows = np.nan_to_num(patterns.rss, nan=unheard)
         means = class_means(rows, labels, np.ones(len(rows)))
         if method == "nearest":
             return cls(method, unheard, NearestMean(means))
         if method != "lateration":
+            # Midway between the inputs and the outputs, and enough to learn with few of each.
             hidden = max(16, (rows.shape[1] + len(means)) // 2) if method == "paper" else 0
             return cls(method, unheard, Perceptron.fit(rows, labels, hidden))
         if missing := [name for name in names if name not in patterns.places]:

@@ -132,6 +132,7 @@ class CarParkServer:
 
     def run(self) -> None:
         """Until `stopping` is set."""
+        # It notices a stop within 0.1 s.
         step_s, next_s = min(0.1, self._timing.repeat_s / 2), 0.0
         try:
             while not self.stopping.is_set():
@@ -146,5 +147,5 @@ class CarParkServer:
         finally:
             self.stopping.set()
             self._state.close()
-            self._requests.close(linger=200)
+            self._requests.close(linger=200)  # ms, for the last answers to leave
             self._events.close(linger=200)

@@ -84,6 +84,7 @@ class _Reading:
             for word, n in TURNS.items()
             if word in plain_name(column.name) and (is_whole or n < 4096)
         ]
+        # 6.3 is 2 pi, rounded up as a table may.
         turn = (named or [2 * np.pi if largest <= 6.3 else 360 if largest <= 360 else 4096])[0]
         self.notes.append(f"phase in {'radians' if turn < 7 else f'{turn}ths of a turn'}")
         return values * (2 * np.pi / turn)
@@ -111,6 +112,7 @@ class _Reading:
         if "phase" in roles:
             values["phase"] = self._radians(sheet, roles["phase"][0])
         levels = values["rss"][values["rss"] < 0]
+        # Hundredths of a dBm, from -150 to -10.
         if len(levels) and -15000 < levels.min() <= levels.max() <= -1000:
             values["rss"] = values["rss"] / 100
             self.notes.append("strengths in hundredths of a dBm")

@@ -14,6 +14,7 @@ matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False
 
 def _plain(labels: Sequence[str]) -> list[str]:
     """In users' text a dollar sign does not start mathematics."""
+    # A longer label would leave no room for the plot.
     shown = ("".join(filter(str.isprintable, str(label)))[:60] for label in labels)
     return [label.replace("$", r"\$") for label in shown]
 
@@ -29,6 +30,7 @@ def snr_heat_map(
     title: str, distances_m: np.ndarray, snr_db: np.ndarray, rows: Sequence[str]
 ) -> Figure:
     figure, plot = axes(title, "distance (cm)", "", (6.4, min(1.6 + 0.25 * len(rows), 12)))
+    # Nothing is read below 5 dB, and a fixed top lets two maps be compared by colour.
     image = plot.imshow(snr_db, aspect="auto", cmap="viridis", vmin=5, vmax=max(35, snr_db.max()))
     ticks = range(0, len(distances_m), 1 + len(distances_m) // 16)
     plot.set_xticks(ticks, [f"{100 * distances_m[k]:.3g}" for k in ticks])
@@ -42,6 +44,7 @@ def det_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
         "Detection error trade-off", "clones passed (%)", "genuine tags not passed (%)", (5.2, 4.4)
     )
     ticks = np.array([0.1, 0.5, 1, 2, 5, 10, 20, 50, 80, 95])
+    # Rates of 0 and 1 lie at infinity, so they are drawn just outside the axes.
     for label, rates in curves.items():
         plot.plot(
             *(ndtri(np.clip(rate, 5e-4, 0.999)) for rate in rates), label=f" {_plain([label])[0]}"

@@ -64,7 +64,7 @@ class Page:
         image = io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-            figure.savefig(image, format="png", dpi=160)
+            figure.savefig(image, format="png", dpi=160)  # shown at 100, so sharp on dense screens
         source, title = (
             base64.b64encode(image.getvalue()).decode(),
             escape(figure.axes[0].get_title()),

@@ -69,6 +69,7 @@ class Estimate:
 
 def crowd_sizes(most: int, fewest: int) -> list[int]:
     """The numbers enrolled at which strangers are tried."""
+    # Doubling up to the 8 that the manual advises, and then one crowd.
     return [size for size in sorted({1, 2, 4, 8, 20, most}) if fewest <= size <= most]
 
 

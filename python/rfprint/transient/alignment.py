@@ -15,6 +15,8 @@ from rfprint import _core
 from rfprint.packing import packable
 from rfprint.transient.bursts import Burst, mean_power, power
 
+# The echoes reach further after the main path than before it. The range was chosen by trial, on
+# real preambles from two positions.
 ECHOES = range(-4, 9)  # delays, in samples
 PHASE_STEPS = 48  # the slow phase is followed in this many steps
 
@@ -36,6 +38,7 @@ def carrier_offset(samples: np.ndarray, padding: int = 2) -> float:
 
 def _shifted(samples: np.ndarray, fraction: float) -> np.ndarray:
     """Taken that much later, by a windowed sinc."""
+    # 13 taps, under a Hann window that ends one tap beyond them.
     away = np.arange(-6, 7) - fraction
     taps = np.sinc(away) * np.cos(away * (np.pi / 14)) ** 2
     return np.correlate(samples, (taps / taps.sum()).astype("c8"), "valid")
@@ -90,6 +93,7 @@ class Template:
     def band(self) -> float:
         """The share of the sampled band that it fills."""
         spectrum = np.cumsum(power(fft.dct(self.wave, norm="ortho")), dtype=float)
+        # What lies outside is then 33 dB down, under the noise of any usual burst.
         return float(1 + np.searchsorted(spectrum, 0.9995 * spectrum[-1])) / len(self)
 
     @property
@@ -100,6 +104,7 @@ class Template:
     def _shape(self) -> tuple[int, int, np.ndarray]:
         """The power around the ramp, which fixes the delay whatever the phase does."""
         before = min(self.onset, self.reach)
+        # Enough of the plateau after the ramp that every delay tried still overlaps it.
         span = min(len(self), self.onset + max(2 * self.onset, 8 * self.reach, 256))
         shape = np.r_[np.zeros(before, "f4"), power(self.wave[:span])]
         length = fft.next_fast_len(len(shape) + 2 * self.reach)
@@ -110,7 +115,7 @@ class Template:
         """The first sample, centre and energy of each step of the slow phase, and the matrix that
         takes a straight line out of it. Steps hold equal energy, so none is lost in noise."""
         energy = np.cumsum(power(self.wave), dtype=float)
-        count = min(PHASE_STEPS, max(2, len(self) // 8))
+        count = min(PHASE_STEPS, max(2, len(self) // 8))  # 8 samples or more to a step
         starts = np.unique(
             np.r_[0, np.searchsorted(energy, energy[-1] * np.arange(1, count) / count)]
         )
@@ -126,6 +131,7 @@ class Template:
     @cached_property
     def edges(self) -> np.ndarray:
         """Of the bins. Their width grows with the time since the ramp."""
+        # Bins are about even up to here: through the ramp, and at least a sixteenth of the whole.
         soft = max(2 * self.onset, len(self) / 16)
         warped = np.expm1(np.linspace(0, np.log1p(len(self) / soft), self.bins + 1)) * soft
         if len(self) <= self.bins:
@@ -140,6 +146,7 @@ class Template:
     def _unit(self) -> np.ndarray:
         """Undoes the template's phase. At the foot of the ramp it has none worth undoing."""
         wave = self.wave.copy()
+        # Of the mean amplitude: 16 dB down, where noise sets the phase.
         foot = np.argmax(np.abs(wave) > 0.15)
         wave[:foot] = wave[foot]
         return np.exp(-1j * np.angle(wave)).astype("c8")
@@ -176,8 +183,10 @@ class Template:
         """None if the burst ends before the template does."""
         start = self._start(burst)
         whole = round(start)
+        # The last 2 % and two samples may be missing, since the start is only estimated.
         if whole + 0.98 * len(self) - 2 > len(burst.signal):
             return None
+        # With the 6 on each side that `_shifted` uses up.
         samples = cut(burst.signal, whole - 6, len(self) + 12)
         samples = _core.mix_down(samples, carrier_offset(samples[6:-6] * self.wave.conj()))
         is_quick = self.reach <= 32  # a ramp in which a fraction of a sample matters
@@ -203,6 +212,8 @@ class Template:
         slow = np.interp(centres, self.step_centres, aligned.slow_phase)
         departure = np.concatenate([bins.real - height, bins.imag + height * slow])
         departure -= nuisance @ (nuisance.T @ departure)
+        # A difference of two samples has twice their noise, and each feature takes one of two
+        # parts.
         noise = mean_power(np.diff(aligned.samples - self.wave)) / 4
         return fft.dct(departure.reshape(2, -1), norm="ortho"), float(noise) + 1e-9
 

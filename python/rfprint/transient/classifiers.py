@@ -19,6 +19,7 @@ def _information(one: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def mrmr(rows: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Columns in order of relevance less redundancy, each cut into three states."""
+    # Low, usual and high, cut half a standard deviation from the mean: about a third in each.
     states = np.digitize(Scaling.standard(rows)(rows), [-0.5, 0.5])
     states = np.eye(3, dtype="f4")[states]
     relevance = _information(np.eye(labels.max() + 1, dtype="f4")[labels], states)
@@ -48,6 +49,7 @@ class SupportVectors:
         from sklearn.svm import SVC
 
         scaling = Scaling.unit_range(rows)
+        # A nearly hard margin: features from 0 to 1 lie close together under these kernels.
         machine = SVC(C=1000, gamma=gamma).fit(scaling(rows), labels)
         owners = labels[machine.support_]
         pairs = np.array(list(combinations(range(labels.max() + 1), 2)))
@@ -71,6 +73,7 @@ class SupportVectors:
         margins = kernel @ self.weights + self.biases
         one_hot = np.eye(self.pairs.max() + 1)
         sides = one_hot[self.pairs[:, 0]] - one_hot[self.pairs[:, 1]]
+        # Two classes' tie-breaks differ by under 1.8, and one vote moves them 2 apart.
         return np.sign(margins) @ sides + 0.9 * np.tanh(margins @ sides / len(one_hot))
 
 

@@ -15,7 +15,7 @@ from rfprint.recording.arrays import TEXT_EXTENSIONS, named_arrays
 from rfprint.recording.formats import checked
 from rfprint.transient.bursts import FEWEST_SAMPLES, Burst, find_bursts
 
-MOST_EXAMPLES = 50_000
+MOST_EXAMPLES = 50_000  # all are held in memory while training
 WANTED = "recordings (raw files may need --format)"
 LABEL_NAMES = ("device", "label", "labels", "transmitter", "y")
 

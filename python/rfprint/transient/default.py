@@ -51,6 +51,7 @@ class AlignedEnvelope:
         features, noise = map(np.array, zip(*measured.values()))
         splits = folds(labels[kept], visits=positions[kept])
         discriminant = Discriminant.fit(features, noise, labels[kept], splits)
+        # The ends of the training bursts' noise, but for a few wild ones.
         return cls(decimation, template, discriminant, *np.quantile(noise, [0.99, 0.05]).tolist())
 
     def _measured(self, burst: Burst) -> tuple[np.ndarray, float, float] | None:
@@ -61,7 +62,10 @@ class AlignedEnvelope:
         features, noise = self.template.features(aligned)
         # What looks like noise in the burst may be another modulation; that must not excuse it.
         heard = 0 if burst.snr_db is None else 10 ** (-burst.snr_db / 10)
+        # The 2 allows for the SNR being only an estimate.
         noise = min(noise, max(self.noisiest, 2 * heard / self.decimation))
+        # A burst is trusted as a little cleaner than the cleanest in training, and no more. Without
+        # those, they are taken to be 10 dB below the noisiest.
         noise = max(noise, 0.7 * (self.quietest or self.noisiest / 10))
         return features, noise, aligned.start * self.decimation
 

@@ -16,6 +16,8 @@ from rfprint.transient.kernel import KernelRidge
 from rfprint.transient.method import PARTS, Nearness, Reading, slowest
 from rfprint.transient.strangers import Strangers
 
+# Where no derivation is given, a number here was found by trial on simulated transmitters, with
+# other seeds than those of the published figures. Validation chooses among the next two.
 COMPONENTS = (4, 6, 9, 13, 18, 26, 40, 64, 128, 256)  # of amplitude, and as many of phase
 SHRINKAGES = (0.02, 0.2, 0.6)
 REFUSED = 0.004  # the share of an enrolled transmitter's bursts that may be called unknown
@@ -69,10 +71,13 @@ class Gaussians:
         usual_noise = weights @ noise / weights.sum()
         # White noise has the same variance in every direction, so it is at most the median one.
         floor = min(float(np.median(variances)), 2 * usual_noise)
+        # No direction is trusted to be over 100 times as steady as the usual one.
         floor = max(floor, 1e-4 * variances.mean(), 1e-12)
+        # Towards the median, or a tenth of the mean where a few directions hold nearly everything.
         variances = (1 - shrinkage) * np.maximum(variances, floor) + shrinkage * max(
             np.median(variances), 0.1 * variances.mean(), floor
         )
+        # A tenth of the floor stays, so that no burst is ever taken to be exact.
         steady, noisy = variances - 0.9 * floor, 0.9 * floor / usual_noise
         return cls(axes, means @ axes, steady, noisy, _blur(steady, noisy, weights, noise, labels))
 
@@ -89,6 +94,7 @@ class Gaussians:
                 expected = variance[own].mean(axis=0) / own.sum() + fitted.blur[label]
                 turn = fitted.axes.T @ self.axes
                 excesses.append((gap @ turn) ** 2 - expected @ turn**2)
+        # Only what is two standard errors above nothing.
         surely = np.mean(excesses, axis=0) - 2 * np.std(excesses, axis=0) / len(excesses) ** 0.5
         return replace(
             self, spread=max(float(np.median(distances)), 1), wander=np.maximum(surely, 0)
@@ -165,12 +171,14 @@ def _limit(values: np.ndarray) -> float:
 
     middle, high, seen = np.quantile(values, [0.75, 0.95, 1 - REFUSED])
     spread = (high - middle) / (ndtri(0.95) - ndtri(0.75)) + 1e-9
+    # A normal tail through the two quantiles, widened where few bursts gave them.
     bulk = middle + (ndtri(1 - REFUSED) - ndtri(0.75)) * (1 + 8 / len(values)) * spread
     return float(np.clip(seen, bulk, bulk + spread))
 
 
 def _right_by_noise(noise: np.ndarray, labels: np.ndarray) -> float:
     """The share of bursts that the strength of their noise alone would name rightly."""
+    # Up to 8 levels, of about 40 bursts or more, so that a level's commonest label is not luck.
     levels = noise.argsort().argsort() * min(8, 1 + len(noise) // 40) // len(noise)
     return sum(np.bincount(labels[levels == k]).max() for k in np.unique(levels)) / len(labels)
 
@@ -183,6 +191,7 @@ class _Trial(NamedTuple):
 
     def is_as_good_as(self, best: "_Trial") -> bool:
         error = np.std(self.losses - best.losses) / np.sqrt(len(self.losses))
+        # Within two standard errors; or within 0.002 nats, where hardly any burst is missed.
         return self.loss <= best.loss + 0.002 + 2 * error
 
 
@@ -247,6 +256,7 @@ class Discriminant:
         folds = held_out(parts, components, shrinkage)
         fitted = Gaussians.fit(slowest(features, parts, components), noise, labels, shrinkage)
         distance = np.concatenate([one.judge(*test).distance for one, *test, _ in folds])
+        # The cube root of a chi-square is nearly normal (Wilson and Hilferty).
         farthest, kernel = WILD * _limit(np.cbrt(distance)) ** 3, None
         sharpness, by_chance = chosen.sharpness, np.bincount(labels).max() / len(labels)
         error = math.sqrt(by_chance * (1 - by_chance) / len(labels))
@@ -254,6 +264,7 @@ class Discriminant:
             curved, right = KernelRidge.fit(features, labels, splits)
             # A kernel can tell how noisy a burst is, which is the receiver's doing.
             by_noise = _right_by_noise(noise, labels)
+            # Three standard errors here, and 2.5 below, allow for the best of several tries.
             leaks = by_noise > by_chance + 3 * error and right < by_noise + 3 * error
             if (
                 len(labels) >= FEWEST_TO_GIVE_UP
@@ -269,6 +280,7 @@ class Discriminant:
         scores, distance = self.gaussians.judge(rows, np.array([noise]))
         scores = self.kernel.scores(features[None]) if self.kernel else scores * self.sharpness
         if not self.sharpness:  # all that can be said is which was heard most
+            # The 0.01 only breaks the tie, and gives no confidence.
             scores = -0.01 * np.log(self.gaussians.blur.sum(axis=1))[None]
         return Reading(scores[0], float(distance[0]) / self.farthest, start, rows[0], noise)
 

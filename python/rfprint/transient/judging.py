@@ -57,6 +57,7 @@ class Judge:
         is_other = not misfit <= (1 + FEW_BURSTS / self.trained_on) * (
             POOL_MARGIN if len(readings) > 1 else 1
         )
+        # With under a quarter sound, the pool is not mixed but simply another's.
         if 1 < len(heard) < strays / STRAY_SHARE and 4 * sound >= len(heard):
             verdict = INCONCLUSIVE
             reason = f"{strays} of the {len(heard)} bursts are unusable, or unlike the rest"
@@ -96,9 +97,11 @@ class Judge:
     def _help(self, count: int) -> str:
         steps = ["use stronger bursts", "pool more" if count > 1 else "pool several with --pool"]
         steps += ["check one claim with --name"] * (self.claim is None)
+        # With 8, each has all the neighbours that `Strangers` uses.
         steps += ["enrol more of this make"] * (len(self.labels) < 8)
         return f"{', '.join(steps[:-1])}, or {steps[-1]}"
 
 
 def _share(chance: float) -> str:
+    # Above 0.3 the estimate is too rough to quote.
     return "many a stranger" if chance > 0.3 else f"{100 * chance:.2g} % of strangers"

@@ -55,6 +55,7 @@ class KernelRidge:
             trials.append((np.mean(scores.argmax(axis=1) == labels), parts, width, scores))
         right, parts, width, scores = max(trials, key=lambda trial: trial[0])
         rows = slowest(features, parts)
+        # Ridge scores lie between about 0 and 1, so a factor of 20 already allows near certainty.
         bare = cls(parts, width, rows, labels, np.zeros(0), calibration(scores, labels, 20))
         return bare.holding(rows, labels, count), float(right)
 

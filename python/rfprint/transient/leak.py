@@ -15,6 +15,7 @@ def _describe(quiet: np.ndarray) -> np.ndarray:
     """Its offset, level, quantisation and spectrum."""
     centred = quiet - quiet.mean()
     spectrum = power(np.fft.fft(centred)) / len(quiet)
+    # Two bins each, in the shortest quiet.
     bands = [part.mean() for part in np.array_split(spectrum, 16)]
     steps = np.diff(np.unique(quiet.real))
     sizes = np.array([*bands, spectrum.mean(), spectrum.max(), steps.min() if len(steps) else 0])
@@ -39,7 +40,7 @@ def answers_from_noise(
     for split in splits:
         train, test = (np.intersect1d(part, long_enough) for part in split)
         if len(train) and len(test):
-            forest = RandomForestClassifier(100, random_state=0)
+            forest = RandomForestClassifier(100, random_state=0)  # scikit-learn's default
             forest.fit([rows[k] for k in train], labels[train])
             truths.append(labels[test])
             answers.append(forest.predict([rows[k] for k in test]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from rfprint.transient.bursts import Burst
 
+# So that every validation fold leaves some to give a mean and a spread.
 FEWEST_BURSTS = 4  # of each transmitter
 PARTS: list[tuple[int, ...]] = [(0, 1), (0,), (1,)]  # of the features: both, amplitude, and phase
 

@@ -31,7 +31,7 @@ METHODS: dict[str, tuple[Any, dict[str, str]]] = {
     "statistics": (AmplitudeMethod, {"kind": "statistics", "classifier": "knn"}),
     "gaussian": (AmplitudeMethod, {"kind": "gaussian", "classifier": "svm"}),
 }
-LARGEST_POOL = 10_000
+LARGEST_POOL = 10_000  # bursts, whose readings are held until it is judged
 TOO_FEW = "a model needs at least two transmitters, to learn how they differ"
 LIKE_A_BURST = 0.3  # of the energy that a template explains; noise stays under 0.15
 
@@ -60,6 +60,7 @@ class TransientModel(Model):
 
     def rehearse(self) -> None:
         length = self.method.samples_needed
+        # Any burst will do: a step after some quiet, with a chirp for noise.
         samples = np.r_[np.zeros(256), np.ones(length)] + 0.01 * np.cos(
             np.arange(length + 256.0) ** 2
         )
@@ -69,6 +70,7 @@ class TransientModel(Model):
         self.method.nearness([reading], len(self.labels) - 1, is_claimed=False)
 
     def check_rate(self, sample_rate: float, name: str) -> None:
+        # 100 ppm covers a rate that was rounded, or worked out from times.
         if not math.isclose(sample_rate, self.sample_rate, rel_tol=1e-4):
             raise InputError(
                 f"{name} has a sample rate of {sample_rate:g} Hz, but the model was trained at "
@@ -82,6 +84,7 @@ class TransientModel(Model):
 
     def bursts_in(self, recording: Recording) -> Iterator[Burst]:
         self.check_rate(recording.sample_rate, recording.name)
+        # With room for the ramp to come well after the trigger.
         return find_bursts(recording, self.method.samples_needed + 1024)
 
     def _fault(self, burst: Burst) -> str | None:
@@ -161,6 +164,7 @@ class TransientModel(Model):
         method = method.with_bursts(number, sound)
         model = replace(self, labels=labels, bursts=counts, method=method, enrolled_later=later)
         fits = [one.misfit <= 1 for one in map(method.read, spread_over(sound, 50)) if one]
+        # Of one transmitter's bursts, all but 2 % fit.
         if np.mean(fits) < 0.75:
             raise InputError(
                 f"the bursts of {name} differ among themselves more than the model's do: they are "
@@ -208,6 +212,7 @@ def usable(examples: Sequence[Example]) -> tuple[list[Example], Template | None,
     shape = None
     if 2 * sum(burst.onset is not None for burst in sound) < len(sound):
         shape = learn_template(sound, has_onset=False)
+        # Under 8, a template explains much of the very noise that it was averaged from.
         tried = spread_over(sound, 32)
         if len(tried) < 8 or 2 * sum(_holds(shape, burst) for burst in tried) < len(tried):
             shape = None

@@ -19,9 +19,10 @@ from rfprint.transient.gaussian import Gaussians
 from rfprint.transient.method import FEWEST_BURSTS, Nearness, Reading
 from rfprint.transient.template import learn_template, spread_over
 
+# Inner cross-validation chooses among these counts of features, and these widths of kernel.
 SELECTED = (18, 30, 50)
 GAMMAS = (1.0, 0.1)
-HIDDEN_UNITS = 32
+HIDDEN_UNITS = 32  # about as many as there are features
 Classifier = SupportVectors | Perceptron | Neighbours
 
 
@@ -29,7 +30,7 @@ def envelope_statistics(envelope: np.ndarray) -> np.ndarray:
     """Area, duration, greatest slope, kurtosis, skewness and variance."""
     curve = envelope / (envelope.max() + 1e-30)
     spread = (curve - curve.mean()) / (curve.std() + 1e-12)
-    duration = np.argmax(curve > 0.9) - np.argmax(curve > 0.1)
+    duration = np.argmax(curve > 0.9) - np.argmax(curve > 0.1)  # the usual 10 to 90 % rise
     moments = [np.mean(spread**4), np.mean(spread**3), curve.var()]
     return np.array([curve.mean(), duration, np.diff(curve).max(), *moments])
 
@@ -38,7 +39,9 @@ def gaussian_coefficients(envelope: np.ndarray) -> np.ndarray:
     """The heights, centres and widths of three Gaussians whose sum is the envelope."""
     from scipy.optimize import leastsq
 
+    # Nine parameters need no more than 128 points.
     time, curve = np.linspace(0, 1, 128), envelope.reshape(128, -1).mean(axis=1)
+    # Three bells that add up to a ramp.
     guess = np.array([0.6, 0.8, 1.0, 0.25, 0.5, 1.0, 0.12, 0.25, 0.4])
 
     pull = 0.1 * np.eye(9)  # to the first guess, which keeps the three in their roles
@@ -54,6 +57,7 @@ def gaussian_coefficients(envelope: np.ndarray) -> np.ndarray:
         by_centre = 2 * heights / widths * bells * away
         return np.concatenate([np.concatenate([bells, by_centre, by_centre * away]).T, pull])
 
+    # It starts near the answer, so a short search will do.
     return leastsq(misses, guess, Dfun=slopes, ftol=1e-5, maxfev=40, full_output=True)[0]
 
 
@@ -85,6 +89,7 @@ def transient_window(bursts: Sequence[Burst], has_onset: bool) -> tuple[int, int
     template = learn_template(spread_over(bursts, 48), has_onset)  # enough to find its length
     if not has_onset:
         return 0, len(template)
+    # Ringing is taken to last at most ten times as long as the way up to the onset.
     return template.onset // 2 + 1, min(
         len(template) - template.onset // 2, max(10 * template.onset, 64)
     )
@@ -155,14 +160,16 @@ class AmplitudeMethod:
         means = class_means(rows, labels, np.ones(len(rows)))
         scaling = Scaling.standard(rows - means[labels])
         limit = 2 * (scaling(rows - means[labels]) ** 2).sum(axis=1).max()
-        sharpness = calibration(held_out[best], labels, 5)
+        sharpness = calibration(held_out[best], labels, 5)  # scores are votes: at most 5 nats each
         classify = fitted(rows, labels, choices[best][1])
+        # The middle one of the default method's shrinkages.
         gaussians = Gaussians.fit(scaling(rows), np.ones(len(rows)), labels, 0.2)
         limit = float(limit) + 1e-12
         return cls(describer, columns, classify, sharpness, scaling, means, limit, gaussians)
 
     def read(self, burst: Burst) -> Reading | None:
         start = self.describer.start(burst)
+        # The last tenth is plateau, and may be missing.
         if start + 0.9 * self.describer.length > len(burst.signal):
             return None
         row = self.describer(burst, start)[self.columns]

@@ -6,7 +6,7 @@ from scipy import fft
 
 BASES = {"dct": 160, "dwt": 230}  # with the paper's number of measurements for each
 MATRICES = ("sparse", "gaussian", "bernoulli", "toeplitz")
-ONES_IN_A_COLUMN = 4
+ONES_IN_A_COLUMN = 4  # few, so that it is sparse, but enough that no two columns are alike
 
 
 def coefficients(envelopes: np.ndarray, basis: str) -> np.ndarray:
@@ -38,14 +38,14 @@ def reconstruct(matrix: np.ndarray, measurements: np.ndarray, rounds: int = 60) 
     the measurements and for most falls to nothing."""
     energy = float(np.mean(measurements**2)) + 1e-300
     active, variances = np.arange(matrix.shape[1]), np.full(matrix.shape[1], energy)
-    noise = 1e-6 * energy * np.eye(len(measurements))
+    noise = 1e-6 * energy * np.eye(len(measurements))  # 60 dB down: it only keeps the solve stable
     for _ in range(rounds):
         columns = matrix[:, active]
         solved = np.linalg.solve((columns * variances) @ columns.T + noise, columns)
         means = variances * (measurements @ solved)
         determined = variances * (columns * solved).sum(axis=0)
         variances = means**2 / np.maximum(determined, 1e-12)  # MacKay's update
-        keep = variances > 1e-9 * energy
+        keep = variances > 1e-9 * energy  # far below that noise
         active, variances, means = active[keep], variances[keep], means[keep]
     result = np.zeros(matrix.shape[1])
     result[active] = means

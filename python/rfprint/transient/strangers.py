@@ -15,6 +15,8 @@ from scipy.special import chdtrc, chdtri, gammaln, ndtr
 from rfprint.learning import squared_distances
 from rfprint.transient.method import Nearness
 
+# The constants were fitted with `./run benchmark strangers`, to keep the false-accept rate on its
+# five kinds of simulated transmitter, with other seeds than those that it reports.
 NEIGHBOURS = 7  # further ones would only show how the population curves
 OTHER_MAKE = 5  # times as far as the neighbour before it
 # Two or three enrolled cannot show every way in which a make's transmitters differ. Each way that
@@ -26,10 +28,12 @@ ASIDE = 0.015  # the share of a transmitter's own bursts that stray too far in t
 # The nearest few of many fill a ball, and a Gaussian fitted to them is too high at its centre.
 FILLED = 0.75
 # A burst's surprise is minus the logarithm of the share of its transmitter's that lie further out.
-USUAL_SURPRISE, MOST_SURPRISE = 2.3, 10
-_SURPRISES = np.geomspace(1e-4, MOST_SURPRISE, 48)
+USUAL_SURPRISE, MOST_SURPRISE = 2.3, 10  # one in 10, and one in 22,000
+_SURPRISES = np.geomspace(1e-4, MOST_SURPRISE, 48)  # a grid to interpolate on
 # The last few own bursts in a thousand would let in many strangers, so they are counted dearer.
+# A surprise of 5.5 is four in a thousand.
 _THRIFT = np.r_[1, np.maximum(_SURPRISES / 5.5, 1) ** 4]
+# Squared distances of 1,000 strangers in three unseen ways; a fourth would add 0.1 %.
 _UNSEEN = np.random.default_rng(0).chisquare(1, (1000, 3)) @ NEXT_WAY ** np.array([2, 4, 6])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rfprint.wifi.capture import Packet
 
-PLAIN, PRISM, RADIOTAP, AVS, PPI = 105, 119, 127, 163, 192
+PLAIN, PRISM, RADIOTAP, AVS, PPI = 105, 119, 127, 163, 192  # pcap's link types
 LINKS = (PLAIN, PRISM, RADIOTAP, AVS, PPI)
 _HAS_FCS, _BAD_FCS = 0x10, 0x40
 
@@ -23,9 +23,10 @@ def _unwrapped(link: int, data: bytes) -> tuple[bytes, int, int]:
         layout = {PRISM: "<4xI", AVS: ">4xI", PPI: "<2xH"}.get(link)
         return data[struct.unpack_from(layout, data)[0] if layout else 0 :], 0, 0
     length, present = struct.unpack_from("<2xHI", data)
-    at, tsft = 8, 0
+    at, tsft = 8, 0  # after radiotap's version, length and first word of flags
     while data[at - 1] & 0x80:  # another word of flags follows
         at += 4
+    # TSFT is the first field, of 8 bytes and aligned to 8.
     if present & 1:
         at = (at + 7) // 8 * 8 + 8
         tsft = struct.unpack_from("<q", data, at - 8)[0]
@@ -42,6 +43,7 @@ class Beacons:
             frame, flags, tsft = _unwrapped(link, data)
         except (IndexError, struct.error):
             return
+        # A beacon (0x80) has its BSSID at 16, and its 8-byte timestamp after the 24-byte header.
         if len(frame) >= 32 and frame[0] == 0x80 and not flags & _BAD_FCS:
             checked = flags & _HAS_FCS and is_whole
             sound = not checked or zlib.crc32(frame[:-4]) == int.from_bytes(frame[-4:], "little")

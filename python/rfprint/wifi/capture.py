@@ -19,7 +19,8 @@ from rfprint.errors import InputError
 log = logging.getLogger(__name__)
 
 START_BYTES = 1 << 16  # that a file's kind is told from
-LARGEST_BLOCK = 1 << 24
+LARGEST_BLOCK = 1 << 24  # no packet comes near it, so a longer one is damage
+# Pcap's two magic numbers, for times in microseconds and in nanoseconds.
 _PCAP = {
     struct.pack(f"{order}I", magic): (order, tick_s)
     for magic, tick_s in ((0xA1B2C3D4, 1e-6), (0xA1B23C4D, 1e-9))
@@ -50,6 +51,7 @@ def _pcap(file: BufferedReader, read: Reader, order: str, tick_s: float) -> Iter
     while more := file.read1(1 << 20):
         block, at = block + more, 0
         size = len(block)
+        # The length of a record's header.
         while at + 16 <= size:
             seconds, ticks, kept, sent = header(block, at)
             if (end := at + 16 + kept) > size:
@@ -66,6 +68,7 @@ def _tick_s(options: bytes, order: str) -> float:
     at = 0
     while at + 5 <= len(options):
         code, length, value = struct.unpack_from(f"{order}HHB", options, at)
+        # If_tsresol: a power of ten, or with the top bit set, of two.
         if code == 9:
             return 0.5 ** (value - 128) if value >= 128 else 10.0**-value
         at += 4 + (length + 3) // 4 * 4
@@ -79,6 +82,7 @@ def _pcapng(read: Reader) -> Iterator[Packet]:
         if start[:4] == _SECTION:
             order, interfaces = "<" if start[8] == 0x4D else ">", []
         kind, length = struct.unpack_from(f"{order}II", start)
+        # Its type, and its length at both ends.
         if length < 12:
             raise ValueError("a block has no length")
         body = start[8:] + read(length - 12)
@@ -86,6 +90,7 @@ def _pcapng(read: Reader) -> Iterator[Packet]:
             interfaces.append(
                 (struct.unpack_from(f"{order}H", body)[0], _tick_s(body[8:-4], order))
             )
+        # An Enhanced Packet Block.
         elif kind == 6:
             interface, high, low, kept, sent = struct.unpack_from(f"{order}5I", body)
             link, tick_s = interfaces[interface]

@@ -28,8 +28,11 @@ ALONE, SHIFTED, PAIRED = range(3)
 # against the two channels; and the packets.
 POWER_0, POWER_1, OVERLAP, OWN_0, LEAK_0, LEAK_1, OWN_1, COUNT = range(8)
 WAY_OF_RIPPLE = [ALONE, SHIFTED, SHIFTED, PAIRED, PAIRED]
+# Roughly the real numbers left of Intel's 30 subcarriers, once each way's shapes are fitted.
 FREEDOM = np.array([30, 20, 20, 40, 40]) / 30  # of each ripple's noise, for each subcarrier
 # In samples of 50 ns.
+# SHIFT is 802.11n's. The other numbers from here on were chosen by trial on the real Intel 5300
+# logs of docs/wifi.md.
 ECHOES, SHIFTED_ECHOES, SHIFT, DELAY_STEP = 4, 2.5, 8, 0.5
 TAIL = 0.5  # echoes follow the strongest path, so their middle is later than it
 STRAY_SHARE = 0.05  # of packets sent from both chains, from which none is trusted to be alone
@@ -101,6 +104,7 @@ class Chains:
         one channel would leave."""
         shapes = self._shapes(SHIFTED_ECHOES)
         both, count = np.r_[shapes.T, shapes.T * self._turns(SHIFT)], shapes.shape[1]
+        # The ridge keeps apart the shapes that both chains share.
         fit = both.conj().T @ np.linalg.inv(both @ both.conj().T + 1e-3 * np.eye(2 * count))
         channels = np.c_[fit[:, :count] @ both[:count], fit[:, count:] @ both[count:]]
         left = np.eye(len(self.tones)) - np.linalg.pinv(both) @ both
@@ -125,6 +129,7 @@ class Chains:
         strengths, steps = self._strengths(csi[:, :, 0]), round(SHIFT / DELAY_STEP)
         peak, packets, count = strengths.argmax(axis=1), np.arange(len(csi)), strengths.shape[1]
         early, top, late = (strengths[packets, (peak + k * steps) % count] for k in (-1, 0, 1))
+        # A peak under 0.03 of the top may be only the taper's sidelobe.
         is_second = late > np.maximum(early, 0.03 * top)  # the second chain is the stronger
         csi = csi * self._delays[1][(peak + steps * is_second) % count, None, None]
         channel, (to_channels, to_left, more) = _times(csi, self._slow), self._parted
@@ -244,6 +249,7 @@ class Chains:
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
         cosines, errors = self._cosines(summary, fingerprints)
+        # Four packets, as in `_cosines`.
         ours, theirs = self._trusted(summary) >= 4, fingerprints[:, 2, :, 0].real >= 4
         unlike = ours[1] & theirs[:, 1] & (ours[0] != theirs[:, 0])
         seen = np.maximum(np.minimum(cosines, 1) - errors - OTHER_CHAINS * unlike, -1)

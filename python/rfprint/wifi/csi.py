@@ -8,9 +8,9 @@ import numpy as np
 
 from rfprint.errors import InputError
 
-SUBCARRIERS = np.r_[-26:0, 1:27]
+SUBCARRIERS = np.r_[-26:0, 1:27]  # those that 802.11a and g fill
 ESP32_SUBCARRIERS = SUBCARRIERS[SUBCARRIERS != 1]  # a fault of the chip spoils that one
-ANTENNAS, STREAMS = 3, 2
+ANTENNAS, STREAMS = 3, 2  # all that these cards have; and the streams that `Chains` parts
 # The subcarriers of receivers that report every antenna, by how their description begins.
 TONES = {
     "Intel 5300, 20 MHz": np.r_[-28:0:2, -1, 1:28:2, 28],

@@ -51,6 +51,7 @@ class Heard:
         gallery = model.galleries.get(self.receiver or "")
         if not gallery or not len(csi):
             return
+        # Receivers give at most 16 bits, so a packet beyond these is damaged, and would overflow.
         if not abs(np.vdot(csi, csi)) < 1e20:  # which NaN is not, either
             csi = csi[np.abs(csi).reshape(len(csi), -1).max(axis=1) < 1e8]
         skew_ppm = self.skew.skew_ppm if self.skew else None
@@ -77,6 +78,7 @@ class Heard:
         self.summary, self.usable = self.summary + new.sums, self.usable + new.usable
         self.foreign += new.foreign
         self.unchecked += int(new.unchecked.sum())
+        # As many as could pass by themselves.
         self.has_unchecked_stretch |= bool((new.unchecked >= 0.75 * WINDOW).any())
 
     def _compare(
@@ -96,6 +98,7 @@ class Heard:
         for size in STRETCHES:
             ends = np.arange(max(size, len(earlier) + 1), len(running))
             # A last few packets are too few to be a stretch by themselves.
+            # Long ones overlap so much that a step of a quarter misses nothing.
             ends = ends[:-1] if size == 1 and new.usable % WINDOW else ends[:: (size + 3) // 4]
             if len(ends):
                 firsts = self.usable + WINDOW * (ends - size - len(earlier))

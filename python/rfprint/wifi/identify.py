@@ -22,7 +22,7 @@ from rfprint.wifi.nexmon import Nexmon
 from rfprint.wifi.skew import Skew, skews_of
 from rfprint.wifi.sources import PacketCapture
 
-LIVE_WINDOW = 100
+LIVE_WINDOW = 100  # packets: five windows, as one is often too few to pass
 MOST_SENDERS = 10_000  # at once; beyond it, the one heard longest ago is judged early
 
 

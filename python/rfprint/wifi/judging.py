@@ -17,6 +17,8 @@ from rfprint.wifi.model import WifiModel
 
 FAR_OUT = 1.5  # times the shortfall at which CSI is doubted; beyond it, it is another radio's
 DRIFT_PPM = 3  # that a change of temperature may add
+# Of packets that are plainly another's. Set after seeing the real campaigns, whose genuine captures
+# stay below.
 FOREIGN_SHARE, FEWEST_FOREIGN = 0.15, 8
 # Half the strangers of a device's own model are taken to be as like it as this, or as its nearest
 # enrolled neighbour if that is more. The ripple's figures are from 30 real devices, where the
@@ -53,6 +55,7 @@ def fit_of(model: WifiModel, heard: Heard, false_accept: float = FALSE_ACCEPT) -
     if heard.skew and heard.skew.skew_ppm is not None:
         usual, spread = model.usual_skews[heard.skew.clock]
         gap, spread = np.abs(heard.skew.skew_ppm - usual), np.hypot(spread, heard.skew.error_ppm)
+        # A skew passes within three of its standard deviations.
         by_skew, beyond = gap / (3 * spread), gap - 3 * spread - DRIFT_PPM
         clocks = Crowd(min(TWIN_PPM, model.usual_gaps[heard.skew.clock]), 0.5, 1, TWINS_SEEN)
         chance = clocks.chance_within(np.maximum(gap, 3 * spread))
@@ -60,6 +63,7 @@ def fit_of(model: WifiModel, heard: Heard, false_accept: float = FALSE_ACCEPT) -
         is_telling = clocks.chance_within(3 * spread) < 0.25
         luck = np.where(is_telling, 2 * np.where(by_skew <= 1, chance, 1), 1)
     enough = chance <= false_accept
+    # Half a window can name or accuse; a pass, below, needs three quarters of one.
     if (gallery := model.galleries.get(heard.receiver or "")) and heard.usable >= WINDOW / 2:
         likeness = gallery.method.likeness(heard.summary, gallery.fingerprints)
         thresholds = np.where(gallery.known, gallery.thresholds, np.nan)
@@ -75,8 +79,11 @@ def fit_of(model: WifiModel, heard: Heard, false_accept: float = FALSE_ACCEPT) -
         enough = np.where(gallery.known, heard.usable >= 0.75 * WINDOW, enough)
     has_csi = np.isfinite(by_csi)
     misfit = np.where(has_csi, by_csi + np.fmax(beyond, 0), by_skew)
+    # A Student's t of 3 degrees of freedom, since a skew may move with temperature.
     cost = np.log1p((3 * by_skew) ** 2 / 3) + np.log(spread) / 2
     if has_csi.any():  # a device with no skew to compare is neither helped nor hurt
+        # CSI at the edge of doubt costs 6, as a skew 35 sigmas out does, so skew only parts near
+        # ties.
         cost = 6 * distance + np.nan_to_num(cost, nan=np.nanmin(np.r_[cost, 3]))
     doubted = (short > 1) | (beyond > -DRIFT_PPM / 2)
     return Fit(misfit, cost, doubted, (least > FAR_OUT) | (beyond > 0), enough, chance, thresholds)
@@ -137,6 +144,7 @@ def decided(model: WifiModel, heard: Heard, fit: Fit, claim: int) -> tuple[str, 
         return COUNTERFEIT, f"{claimed}, but not its {heard.trait}"
     if mixed := _mixed(model, heard, name, fit.thresholds[claim]):
         return mixed
+    # One that costs under 1 more is nearly as likely.
     rivals = np.flatnonzero(fitting & (fit.cost < fit.cost[claim] + 1))
     if fitting[claim] and (rivals := rivals[rivals != claim]).size:
         return INCONCLUSIVE, f"it cannot be told from {model.devices[rivals[0]].name}"

@@ -29,12 +29,12 @@ from rfprint.wifi.csi import (
 _CHUNK = 1 << 18  # about a thousand packets
 _CSI_RECORD, _FRAME_RECORD = 0xBB, 0xC1
 _IN_ORDER = bytes([0b100100])  # Intel's code for antennas A, B, C
-_ATHEROS_HEADER = 25
+_ATHEROS_HEADER = 25  # bytes before the CSI
 # Both Espressif's examples and ESP32-CSI-Tool put the address third, and the CSI in brackets.
 _ESP32_LINE = re.compile(
     rb"CSI_DATA\W+\w+\W+((?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2})\W([^[]{0,400})\[([-\d ,]*)\]"
 )
-_LONGEST_LINE = 1 << 16
+_LONGEST_LINE = 1 << 16  # a line of CSI has a few thousand bytes
 
 # A packet's sender, receiver, time, and what its log's `unpack` takes.
 Packet = tuple[str, str, float | None, Any]
@@ -98,6 +98,8 @@ class Intel:
 
     @staticmethod
     def _is_sound(record: bytes) -> bool:
+        # After a header of 21 bytes, each of 30 subcarriers has 2 bytes for every antenna and
+        # stream, and 3 bits besides.
         if len(record) < 21 or not (1 <= record[9] <= ANTENNAS and 1 <= record[10] <= 3):
             return False
         return record[17] | record[18] << 8 == 60 * record[9] * record[10] + 12 == len(record) - 21
@@ -120,6 +122,7 @@ class Intel:
             return None
         if not self._is_sound(record) or record[0] != _CSI_RECORD:
             raise Unsound("they are cut off or damaged")
+        # Bit 11 of the rate flags marks 40 MHz.
         receiver = "Intel 5300, 40 MHz" if record[20] & 8 else "Intel 5300, 20 MHz"
         # With under three antennas, csiread would follow the permutation out of its array.
         unpermuted = record[:16] + _IN_ORDER + record[17:]
@@ -144,6 +147,7 @@ class Atheros:
         if len(record) < _ATHEROS_HEADER:
             return False
         size, megahertz, payload = struct.unpack_from(f"{self.order}8xHH11xH", record)
+        # Wi-Fi's bands lie between these.
         return _ATHEROS_HEADER + size + payload == len(record) and 2000 < megahertz < 7200
 
     def begins(self, start: bytes) -> bool:
@@ -162,10 +166,11 @@ class Atheros:
         )
         if not size or failed:  # a frame that was not sounded, or was received with an error
             return None
+        # The subcarriers of 802.11n, at 20 and at 40 MHz.
         sound = tones in (56, 114) and 1 <= antennas <= ANTENNAS and 1 <= streams <= 3
         if not sound or 8 * size < 20 * tones * antennas * streams:  # ten bits for each part
             raise Unsound("their CSI is not of the size that their header gives")
-        sender = record[_ATHEROS_HEADER + size :][10:16]
+        sender = record[_ATHEROS_HEADER + size :][10:16]  # the frame's second address
         receiver = (
             f"Atheros, {20 if tones == 56 else 40} MHz at {5 if megahertz > 3000 else 2.4} GHz"
         )
@@ -211,6 +216,8 @@ class Esp32:
         tones = values[127::-1].copy().view("c8")[::-1]  # each imaginary part comes first
         # Alone, a channel starts at its centre, and beside another at its edge: find the guards.
         sizes = np.abs(tones)
+        # The guard band is at the ends or in the middle, by the order of the 64, and is 12 dB or
+        # more down.
         ends, middle = sizes[2:5].sum() + sizes[-3:].sum(), sizes[28:31].sum() + sizes[34:37].sum()
         if not min(ends, middle) < 0.25 * max(ends, middle):
             raise Unsound("they have no guard band, and so no layout that is known")

@@ -10,7 +10,7 @@ NOISIEST = 0.1  # of a packet's power that may be left over; noise alone leaves 
 # A long capture has thousands of stretches, and none may fail by chance: each is given this many
 # standard errors, and this many times the noise that it shows.
 STRETCH_SIGMAS, STRETCH_NOISE = 4, 1.5
-FOREIGN_HELD = 0.35
+FOREIGN_HELD = 0.35  # of the claimed ripple; its own packets hold about 1, and an unlike radio's 0
 _NONE = np.zeros(0)
 
 
@@ -55,6 +55,7 @@ def cosines(vector: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def slow_shapes(tones: np.ndarray, delay_samples: float, count: int) -> np.ndarray:
     """Slepian's sequences: the columns that best hold every echo within that delay, either way."""
     apart = np.subtract.outer(tones, tones)
+    # 64 subcarriers span 20 MHz, so a delay of one sample turns each by 1/64 of a cycle more.
     return np.linalg.eigh(np.sinc(apart * 2 * delay_samples / 64))[1][:, -count:]
 
 
@@ -67,6 +68,7 @@ def block_sums(rows: np.ndarray) -> np.ndarray:
 
 def count_foreign(held: np.ndarray, doubt: np.ndarray) -> int:
     """Each packet's ripple holds about 1 times its own device's, give or take its noise."""
+    # With three standard errors, noise alone condemns one packet in 700.
     return int(np.sum(held < np.minimum(FOREIGN_HELD, 1 - 3 * doubt)))
 
 

@@ -21,7 +21,7 @@ from rfprint.wifi.ripple import Ripple
 from rfprint.wifi.skew import Skew
 
 METHODS: dict[str, Any] = {"default": Ripple, "paper": Hypergraph, "direct": Direct}
-MOST_DEVICES = 2000
+MOST_DEVICES = 2000  # each is compared with every other
 WANDER_PPM = 0.15  # of a crystal at a steady temperature
 
 

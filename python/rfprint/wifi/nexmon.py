@@ -22,7 +22,7 @@ _OTHER_CODES = {0xA6DC: "43455c0", 0x0003: "4358", 0xE834: "4366c0"}  # in other
 BANDWIDTHS = {2: 20, 3: 40, 4: 80}  # by bits 11 to 13 of the channel specification
 MAGIC = b"\x11\x11"
 _BEFORE_IP = {1: 14, 12: 0, 101: 0, 228: 0, 113: 16, 276: 20}  # by link type
-_BYTES_IN_20_MHZ = 4 * 64
+_BYTES_IN_20_MHZ = 4 * 64  # 64 subcarriers of 4 bytes
 
 
 class Layout(NamedTuple):
@@ -45,6 +45,7 @@ _UNKNOWN = Layout(slice(0), slice(0))
 def payload_of(packet: Packet) -> bytes | None:
     """What Nexmon sent, if this is one of its UDP packets."""
     at, data = _BEFORE_IP.get(packet[0]), packet[3]
+    # IPv4 with no options (0x45) and UDP (17), whose headers take 28 bytes.
     if at is None or not data.startswith(MAGIC, at + 28) or data[at] != 0x45 or data[at + 9] != 17:
         return None
     payload = data[at + 28 :]
@@ -124,8 +125,10 @@ class Nexmon:
         channel, size = int.from_bytes(settings[2:4], "little"), len(payloads[0])
         stated = BANDWIDTHS.get(channel >> 11 & 7)
         bandwidth, chip = self._bandwidth(size, stated), self._chip(settings)
+        # Broadcom's channel specification has the primary 20 MHz in bits 8 to 10, and the band in
+        # the top two.
         primary = (channel >> 8 & 7) % (bandwidth // 20) if stated else 0
-        count = bandwidth * 16 // 5
+        count = bandwidth * 16 // 5  # 64 subcarriers in each 20 MHz
         receiver = f"bcm{chip} core {_place(settings) & 7}, {bandwidth} MHz"
         receiver += f" (part {primary + 1})" * (bandwidth > 20)
         receiver += f" at {5 if channel >> 14 else 2.4} GHz" * bool(settings)

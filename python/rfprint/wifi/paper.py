@@ -13,6 +13,7 @@ from rfprint.packing import packable
 from rfprint.wifi.csi import SUBCARRIERS
 from rfprint.wifi.method import WINDOW, CsiSums, DeviceCapture, Likeness, cosines
 
+# The paper gives none of these. They are our choices, sized to train in seconds on a CPU.
 BITS, SEGMENTS, NODES, NEIGHBOURS = 8, 26, 5, 3
 INCIDENCE_GAIN = 0.1  # the paper's alpha, beta and gamma
 HIDDEN, EMBEDDED, STEPS, MOST_GRAPHS = 64, 32, 600, 4000
@@ -88,6 +89,7 @@ class Direct(_ByWindow):
         return CsiSums(np.r_[len(levels), levels.sum(axis=0)], len(levels))
 
     def likeness(self, summary: np.ndarray, fingerprints: np.ndarray) -> Likeness:
+        # Amplitudes are from 0 to 1, and the 4 spreads their usual distances over a cosine's range.
         seen = 1 - 4 * np.sqrt(np.mean((fingerprints - self.fingerprint(summary)) ** 2, axis=1))
         return Likeness(seen, seen, seen)
 
@@ -135,10 +137,12 @@ class Hypergraph(_ByWindow):
             torch.from_numpy(random.normal(0, one[0] ** -0.5, one).astype("f4")).requires_grad_()
             for one in shapes
         ]
+        # Adam's default rate, and the weight decay usual for graph networks.
         optimiser = torch.optim.Adam(parameters, 1e-3, weight_decay=5e-4)
         unit, cross_entropy = torch.nn.functional.normalize, torch.nn.functional.cross_entropy
         for rows in torch.from_numpy(random.integers(len(labels), size=(STEPS, 64))):
             # Scored by cosine, as stored fingerprints will be.
+            # The 10 lets cosines, which span only 2, give a sharp softmax.
             scores = (
                 10 * unit(_embedded(weights, *(one[rows] for one in inputs))) @ unit(head, dim=0)
             )

@@ -17,11 +17,12 @@ from rfprint.wifi import method
 from rfprint.wifi.csi import ESP32_SUBCARRIERS, SUBCARRIERS
 from rfprint.wifi.method import WINDOW, CsiSums, DeviceCapture, Likeness, cosines, energy
 
+# These three lines were chosen by trial within the real `places` captures of docs/wifi.md.
 DELAY_SAMPLES, SHAPES = 11, 24  # of 50 ns, either side of the mean delay; and the shapes they allow
-NOTCH_TERMS = 3
-SHRINKAGE = 0.4
+NOTCH_TERMS = 3  # powers of 1 / frequency; more could fit a room too
+SHRINKAGE = 0.4  # towards no whitening, since few windows give the scatter
 _TONES = {len(tones): tones for tones in (SUBCARRIERS, ESP32_SUBCARRIERS)}
-_DELAYS = 1024
+_DELAYS = 1024  # steps of 1/16 sample, far finer than the shapes need
 
 
 @cache
@@ -69,6 +70,7 @@ def _terms(csi: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarra
     trust = method.trust_in(energy(seen), fitted := energy(channel))[:, None]
     if not (good := trust[:, 0] > 0).all():
         seen, channel, trust, fitted = seen[good], channel[good], trust[good], fitted[good]
+    # A twentieth of the mean power keeps a faded subcarrier from being blown up.
     weights = channel.real**2 + channel.imag**2 + (0.05 / len(response)) * fitted[:, None]
     seen *= np.conjugate(channel, out=channel)
     seen.view("f4")[:] *= trust
@@ -80,6 +82,7 @@ def _notch(csi: np.ndarray) -> np.ndarray:
     one that leaves least over is a linear fit, which no room can bend."""
     powers = 1.0 / _TONES[csi.shape[1]] ** np.arange(NOTCH_TERMS + 1)[:, None]
     response = np.ones(csi.shape[1], complex)
+    # Each pass centres the packets better.
     for _ in range(3):
         seen = _centred(csi, response)
         trust = (energy(seen - _slow(seen)) + 1e-5 * energy(seen) + 1e-20) ** -0.5
@@ -91,6 +94,7 @@ def _notch(csi: np.ndarray) -> np.ndarray:
 
 def _usual_response(visits: Sequence[DeviceCapture]) -> np.ndarray:
     """What all the devices have in common."""
+    # Some 2,000 packets in all fix its three terms, and 300 a capture's ripple.
     notch = _notch(np.concatenate([one.csi[: 4 + 2000 // len(visits)] for one in visits]))
     terms = (_terms(visit.csi[:300], notch) for visit in visits)
     ripples = np.array([a.sum(axis=0) / (b.sum(axis=0) + 1e-9) for a, b in terms])
@@ -107,6 +111,7 @@ class Ripple:
 
     response: np.ndarray
     whitening: np.ndarray  # of how a device's ripple varies from window to window
+    # These, and the margins in `likeness`, were set after seeing both real campaigns.
     DOUBTED: ClassVar[tuple[float, float]] = (0.6, 0.999)
     STEADY: ClassVar[bool] = True
 
@@ -162,6 +167,9 @@ class Ripple:
             def without_noise(agreement: float) -> np.ndarray:
                 return np.minimum(seen * np.sqrt((1 + agreement) / (2 * agreement)), 1)
 
+            # An agreement's error goes as 1 - agreement². Noise is credited with raising a cosine
+            # by 27 % at most (0.45), and under 0.28 the halves agree too little to set any upper
+            # bound.
             least = without_noise(max(agreement + margin * (1 - agreement**2), 0.45))
             return least, without_noise(agreement - 0.1) if agreement > 0.28 else 1 + 0 * seen
 

@@ -15,9 +15,9 @@ from rfprint.wifi.beacons import Beacons
 from rfprint.wifi.sources import PacketCapture
 
 FITS = ("auto", "least-squares", "linear-program")
-FEWEST_BEACONS = 10
+FEWEST_BEACONS = 10  # a second's worth, at the usual interval
 LARGEST_PPM = 200  # 802.11 allows each of the two clocks 100
-LARGEST_ERROR_PPM = 5
+LARGEST_ERROR_PPM = 5  # real access points lie only a few ppm apart
 
 
 @packable
@@ -38,7 +38,7 @@ class Skew:
 
 
 def _spread(values: np.ndarray) -> float:
-    return 1.48 * float(np.median(np.abs(values - np.median(values))))
+    return 1.48 * float(np.median(np.abs(values - np.median(values))))  # a normal sigma
 
 
 def _stretches(time_s: np.ndarray, offset_us: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +46,9 @@ def _stretches(time_s: np.ndarray, offset_us: np.ndarray) -> tuple[np.ndarray, n
     gaps_s = np.diff(time_s)
     slope = np.median(np.diff(offset_us) / np.where(gaps_s == 0, 1e-6, gaps_s))
     level = offset_us - slope * time_s
+    # Six sigmas, which no sound beacon reaches, and at least ten ticks of the clocks.
     limit_us = max(6 * _spread(np.diff(level)), 10)
+    # A median of 7 passes over three wild beacons in a row, and keeps a jump sharp.
     around = np.median(sliding_window_view(np.pad(level, 3, "reflect"), 7), axis=1)
     kept = np.flatnonzero(np.abs(level - around) <= limit_us)
     # Across a long silence the rough slope may be far out.
@@ -67,6 +69,8 @@ def least_squares(time_s: np.ndarray, offset_us: np.ndarray) -> tuple[float, flo
     slope = time_s @ offset_us / weight
     pulls = time_s * (offset_us - slope * time_s)
     runs = np.array([part.sum() for part in np.array_split(pulls, 8)])
+    # Runs that wander together understate the error, since the slope is fitted to them; the 3 is an
+    # allowance for that, not a derived factor.
     return float(slope), float(np.sqrt(max(pulls @ pulls, 3 * runs @ runs)) / weight)
 
 
@@ -78,7 +82,8 @@ def linear_program(time_s: np.ndarray, offset_us: np.ndarray, stretch: np.ndarra
     def cost(slope: float) -> float:
         return np.maximum.reduceat(offset_us - slope * time_s, starts) @ sizes
 
-    low, high = -10.0 * LARGEST_PPM, 10.0 * LARGEST_PPM
+    low, high = -10.0 * LARGEST_PPM, 10.0 * LARGEST_PPM  # wide enough to see an impossible skew
+    # Ppm, as printed.
     while high - low > 1e-4:
         middle = (low + high) / 2
         low, high = (low, middle) if cost(middle + 1e-5) > cost(middle) else (middle, high)
@@ -100,6 +105,7 @@ def estimate(
         f"the {'receiver' if has_tsft else 'host'}'s clock is too unsteady; capture for longer"
     )
     unsteady += "" if has_tsft else ", or with a driver that gives radiotap's TSFT"
+    # Stretches of under four beacons, on average, hold no slope.
     if len(kept) < FEWEST_BEACONS or 4 * stretch[-1] > len(kept):
         return Skew(*about, clock, reason=unsteady)
     time_s, offset_us = _centred(time_s[kept], stretch), _centred(offset_us[kept], stretch)

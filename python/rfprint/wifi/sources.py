@@ -20,7 +20,7 @@ from rfprint.wifi.nexmon import Collector, Nexmon, payload_of
 log = logging.getLogger(__name__)
 
 EXTENSIONS = (".pcap", ".pcapng", ".cap", ".dat")
-BATCH, LATEST_S = 2048, 0.1
+BATCH, LATEST_S = 2048, 0.1  # packets unpacked at once; and the longest that live ones wait
 _SO_RXQ_OVFL = 40  # Linux then says how many datagrams it has had to drop
 _LINK_NAMES = {0: "loopback", 1: "Ethernet", 101: "IP", 113: "Linux cooked", 276: "Linux cooked"}
 _LINK_NAMES |= dict.fromkeys(LINKS, "802.11") | dict.fromkeys((187, 201, 251, 256), "Bluetooth")
@@ -100,6 +100,7 @@ class Stream:
     def __init__(self, port: int, nexmon: Nexmon | None = None) -> None:
         self._collector, self._overflowed = Collector(nexmon or Nexmon()), 0
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        # Room for thousands of datagrams while a batch is judged, if the system allows it.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 24)
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_RXQ_OVFL, 1)
         self._socket.settimeout(LATEST_S)
@@ -122,6 +123,7 @@ class Stream:
         collector, until_s, before = self._collector, time.monotonic() + LATEST_S, self.dropped
         while collector.waiting < BATCH and time.monotonic() < until_s:
             try:
+                # The longest, at 80 MHz, has about 1,100 bytes.
                 payload, notes, _, _ = self._socket.recvmsg(2048, 64)
             except TimeoutError:
                 break

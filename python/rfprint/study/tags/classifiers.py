@@ -16,7 +16,7 @@ from rfprint.study.tags.selection import SELECTORS
 from rfprint.tags.features import SETS
 
 SELECTED = (21, 41, 61, 81, 101)  # the paper's numbers of features kept
-NEIGHBOURS = 3  # the most that the smallest training fold allows
+NEIGHBOURS = 3  # as in the paper
 
 
 def _by_forest(known: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import chdtrc
 
+# The paper gives neither. Ten is the usual choice for both.
 NEIGHBOURS = 10
 BINS = 10
 
@@ -44,6 +45,7 @@ def chi_square(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def laplacian(features: np.ndarray, _: np.ndarray) -> np.ndarray:
     """How smoothly a feature varies over the graph of nearest samples. It uses no labels."""
     distances = cdist(features, features, "sqeuclidean")
+    # The logarithm of the count is about the fewest neighbours that keep such a graph connected.
     reach = np.sort(distances, axis=1)[
         :, min(round(np.log(len(features))), len(features) - 1), None
     ]

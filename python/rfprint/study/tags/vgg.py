@@ -23,8 +23,10 @@ _STAGES = (
     (512, 3),
 )  # channels, and convolutions before each pooling
 NARROWING = 8  # of every layer when training from scratch, which fits two cores
+# From the Nyquist rate to a quarter of the bit rate. 32 rows are the least that survive five
+# poolings.
 SCALES, COLUMNS = np.geomspace(2, 40, 32), 64
-EPOCHS, BATCH = 20, 16
+EPOCHS, BATCH = 20, 16  # what trains in seconds on a CPU
 
 
 def scalograms(samples: Sequence[Sample]) -> torch.Tensor:
@@ -91,7 +93,7 @@ def vgg_method(
             )
         body = nn.Identity()
     classes, targets = np.unique(labels, return_inverse=True)
-    width = 128
+    width = 128  # VGG's own 4,096 would be absurd for some fifty rows
     network = nn.Sequential(
         body,
         nn.Linear(body(known[:2]).shape[1], width),
