@@ -10,6 +10,8 @@ from rfprint.report import figures
 from rfprint.report.page import Page
 from rfprint.report.statistics import Estimate, Rate
 
+MOST_CLASSES = 40  # in a confusion matrix, which is then twice as wide as the page
+
 
 def _shown(value: Any) -> str:
     if isinstance(value, bool):
@@ -40,9 +42,9 @@ class Findings:
         (self.page.subheading if minor else self.page.heading)(title)
         self.text += ["", title]
 
-    def left_out(self, section: str, reason: str, needs: str, **keys: Any) -> None:
+    def left_out(self, section: str, reason: str, needs: str) -> None:
         """`reason` is a clause, and `needs` a noun phrase: what would bring the section in."""
-        self.add("left_out", [{**keys, "section": section, "reason": reason, "needs": needs}])
+        self.add("left_out", [{"section": section, "reason": reason, "needs": needs}])
         start = "Left out" if self.text[-1] == section else f"{section}: left out"
         self.say(f"{start}, because {reason}. It needs {needs}.")
 
@@ -112,10 +114,15 @@ class Findings:
             self.table("Strangers passed, by number enrolled and SNR", "false_accepts", rows)
 
     def confusion(self, title: str, truths: Sequence[str], answers: Sequence[str]) -> None:
-        """Left out beyond 40 classes, where it could not be read."""
         rows = list(dict.fromkeys(truths))
         columns = list(dict.fromkeys([*rows, *answers]))
-        if len(rows) <= 40:
+        if len(rows) <= MOST_CLASSES:
             counts = np.zeros((len(rows), len(columns)), int)
             np.add.at(counts, (list(map(rows.index, truths)), list(map(columns.index, answers))), 1)
             self.page.figure(figures.confusion(title, counts, rows, columns))
+        else:
+            self.left_out(
+                f"The confusion matrix of {title}",
+                f"one of {len(rows)} classes could not be read",
+                f"{MOST_CLASSES} classes or fewer",
+            )

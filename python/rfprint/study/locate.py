@@ -29,7 +29,10 @@ NAMES = {
     "forest": "random forest",
     "knn": "kNN",
 }
-MOST_DRAWS = 12  # of which places to train on
+MOST_DRAWS = 12  # of which places to train on; each is a model to fit
+MOST_STRANGERS = 2000  # rows for each draw, which give a share to within about 1 %
+TRAINING_SHARE = 0.7  # of each location's rows, the earliest: the customary split
+_STRANGERS, _RECEIVERS = "Rows from a place that was left out", "Against the number of receivers"
 SPLITS = {
     "time": "each location's first 70 % of rows against its last 30 %",
     "folds": "five folds, each a stretch of every location's rows",
@@ -50,7 +53,7 @@ class Settings:
 def _splits(patterns: Patterns, how: str) -> list[Split]:
     locations = np.asarray(patterns.location)
     if how == "time":
-        early = progress_within(locations) <= 0.7
+        early = progress_within(locations) <= TRAINING_SHARE
         return [(np.flatnonzero(early), np.flatnonzero(~early))]
     order = np.arange(len(patterns))
     if how == "shuffled":
@@ -66,6 +69,7 @@ def _by_scikit_learn(
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.neighbors import KNeighborsClassifier
 
+    # scikit-learn's defaults, with "not heard" far below every level that was.
     forest = RandomForestClassifier(random_state=0)
     classifier = forest if method == "forest" else KNeighborsClassifier(min(5, len(known)))
     unheard = np.nanmin(known.rss) - 3 * np.nanstd(known.rss)
@@ -155,7 +159,10 @@ def _strangers(patterns: Patterns, count: int, settings: Settings) -> dict[str, 
             continue
         # Which rows are refused does not depend on the method, so the quickest will do.
         model = train(own[known], "nearest", false_accept=settings.false_accept)
-        for rows, is_stranger in ((own[tested], False), (others[:: 1 + len(others) // 2000], True)):
+        for rows, is_stranger in (
+            (own[tested], False),
+            (others[:: 1 + len(others) // MOST_STRANGERS], True),
+        ):
             reasons = model.predict(rows).reason
             parts.append(
                 {
@@ -172,8 +179,11 @@ def _against_strangers(
 ) -> None:
     most = len(set(np.asarray(patterns.location).tolist())) - 1
     if most < 2:
-        findings.say("Rows from an untrained place can be tried only with three locations or more.")
+        findings.left_out(
+            _STRANGERS, "a model needs both locations, so none can be held back", "a third location"
+        )
         return
+    # Each step is a dozen models, so they go by fours.
     counts = sorted({*(count for count in (2, 8, 32, 128) if count < most), most})
     # A table has no SNR; the strongest receiver's level stands for it.
     low, high = np.nanquantile(np.fmax.reduce(patterns.rss, axis=1), [1 / 3, 2 / 3])
@@ -203,20 +213,27 @@ def _against_strangers(
                     }
                 )
     if rows:
-        findings.table("Rows from a place that was left out", "strangers", rows)
+        findings.table(_STRANGERS, "strangers", rows)
+    else:
+        findings.left_out(
+            _STRANGERS,
+            "no two of the locations had rows to train on and to test",
+            "several rows at each location that some receiver heard",
+        )
 
 
 def _against_receivers(
     findings: Findings, workers: Workers, patterns: Patterns, settings: Settings
 ) -> None:
     total, methods = len(patterns.receivers), ("default", "paper", "logistic", "nearest")
+    # Six points show the curve, and each trains every method again.
     counts = np.unique(np.linspace(2, total, 6).round().astype(int)).tolist()
     subsets = [patterns.with_columns(range(count), patterns.receivers[:count]) for count in counts]
     results = {
         method: workers.map(_trial, [(one, method, settings) for one in subsets])
         for method in methods
     }
-    findings.page.heading("Against the number of receivers")
+    findings.page.heading(_RECEIVERS)
     series = {
         NAMES[method]: {
             count: Rate.of(one["answer"] == one["truth"]) for count, one in zip(counts, own)
@@ -241,6 +258,26 @@ def _against_receivers(
     findings.page.figure(figure)
 
 
+def _impossible(patterns: Patterns, locations: set[str]) -> dict[str, tuple[str, str, str]]:
+    """By method: what is left out, why, and what it needs."""
+    found = {}
+    if patterns.channel is None:
+        found["plain"] = (
+            "What channel and phase add",
+            "the table gives no channels",
+            "a reader's log with a channel or frequency column",
+        )
+    if unplaced := len(locations - patterns.places.keys()):
+        found["lateration"] = (
+            "Lateration",
+            f"the coordinates of {unplaced} of the {len(locations)} locations are not known",
+            "columns x and y, or --places, and three receivers",
+        )
+    elif len(patterns.receivers) < 3:
+        found["lateration"] = "Lateration", "two ranges fix no point", "three receivers or more"
+    return found
+
+
 def evaluate(
     workers: Workers, patterns: Patterns, origin: str, simulated: bool, settings: Settings
 ) -> Findings:
@@ -258,11 +295,8 @@ def evaluate(
         f"receivers, {order}. Split: {SPLITS[settings.split]}. Pooling takes {settings.window} "
         "rows. Accuracy is of the likeliest location, whether or not the row is refused."
     )
-    possible = {
-        "plain": patterns.channel is not None,
-        "lateration": locations <= patterns.places.keys() and len(patterns.receivers) >= 3,
-    }
-    methods = [method for method in NAMES if possible.get(method, True)]
+    impossible = _impossible(patterns, locations)
+    methods = [method for method in NAMES if method not in impossible]
     results = dict(
         zip(methods, workers.map(_trial, [(patterns, one, settings) for one in methods]))
     )
@@ -271,6 +305,8 @@ def evaluate(
         for method, result in results.items()
     ]
     findings.table("Accuracy", "accuracy", rows)
+    for why in impossible.values():
+        findings.left_out(*why)
     ours = results["default"]
     findings.confusion("default", ours["truth"].tolist(), ours["answer"].tolist())
     figure, plot = figures.axes("Is the confidence honest?", "confidence", "share right", (4.4, 4))
@@ -281,6 +317,12 @@ def evaluate(
     plot.legend()
     findings.page.figure(figure)
     _against_strangers(findings, workers, patterns, settings)
-    if len(patterns.receivers) > 2 and not settings.quick:
+    if len(patterns.receivers) <= 2:
+        findings.left_out(_RECEIVERS, "the curve starts at two", "three receivers or more")
+    elif settings.quick:
+        findings.left_out(_RECEIVERS, "--quick was given", "a run without it")
+    else:
         _against_receivers(findings, workers, patterns, settings)
+    for record in findings.records:
+        record.setdefault("method", "any")  # programs may look up every line by it
     return findings

@@ -18,6 +18,7 @@ from rfprint.report.findings import Findings
 from rfprint.report.statistics import Rate, crowd_sizes
 from rfprint.sim import transmitters
 from rfprint.transient import Example, TransientModel, find_bursts, read_examples, sensing, train
+from rfprint.transient.bursts import FEWEST_SAMPLES
 from rfprint.transient.envelope import transient
 from rfprint.transient.leak import answers_from_noise
 from rfprint.transient.model import counted, usable
@@ -26,6 +27,7 @@ from rfprint.transient.template import spread_over
 from rfprint.verdict import GENUINE, UNKNOWN
 from rfprint.workers import Workers, shared
 
+ACROSS_POSITIONS = "across positions"
 PAPER = "paper: DCT, SVM"
 CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
     "default": ("default", {}),
@@ -37,10 +39,12 @@ CONTENDERS: dict[str, tuple[str, dict[str, Any]]] = {
     "Gaussian fitting, BP network": ("gaussian", {"classifier": "bp"}),
     "envelope statistics, kNN": ("statistics", {}),
 }
-SNRS_DB = (0, 5, 10, 15, 20, 25)
-FEATURE_COUNTS = (2, 5, 10, 18, 30, 50, 100)
+SNR_STEP_DB = 5
+SNRS_DB = tuple(range(0, 30, SNR_STEP_DB))  # from where every method fails to where none gains
+FEATURE_COUNTS = (2, 5, 10, 18, 30, 50, 100)  # around those that training chooses among
 STRANGERS, MOST_MODELS = 60, 8  # that are simulated; and models of each size
-MEASUREMENTS = (20, 40, 80, 120, 160, 230)
+MEASUREMENTS = (20, 40, 80, 120, 160, 230)  # up to the paper's two choices
+LEAK_MARGIN = 0.03  # over chance; in a large set a smaller one is significant, but harmless
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class Simulated:
 
     def at_each_snr(self) -> list[Example]:
         """A few bursts of each transmitter, and one each of more that are never enrolled."""
+        # 50 and 80 only keep these random streams apart from the others.
         more = replace(self, count=self.count + STRANGERS)
         return [
             example
@@ -124,7 +129,7 @@ class Recorded:
         else:
             positions = np.array([example.position for example in examples])
             if all(len(set(positions[labels == label])) > 1 for label in set(labels)):
-                protocols["across positions"] = folds(labels, visits=positions)
+                protocols[ACROSS_POSITIONS] = folds(labels, visits=positions)
                 labels = np.char.add(labels, np.char.add("/", positions))
             protocols["by time"] = folds(labels)
         return BurstSet(examples, protocols, shape is None, counted(faults))
@@ -197,16 +202,24 @@ def _right(answers: dict[str, np.ndarray], key: str = "label", where: Any = ...)
     return Rate.of((answers[key] == answers["truth"])[where])
 
 
+def _bands(answers: dict[str, np.ndarray]) -> np.ndarray:
+    return SNR_STEP_DB * np.round(answers["snr_db"] / SNR_STEP_DB)
+
+
 def _report_leak(findings: Findings, burst_set: BurstSet) -> None:
     if (found := answers_from_noise(burst_set.examples, burst_set.splits)) is None:
-        findings.say("There is too little noise before the bursts to look for a leak in it.")
+        findings.left_out(
+            "The check for a leak in the noise",
+            "there is too little noise before the bursts",
+            f"recordings that start {2 * FEWEST_SAMPLES} samples or more before each burst",
+        )
         return
     truths, answers = found
     rate, chance = (
         Rate.of(truths == answers),
         np.unique(truths, return_counts=True)[1].max() / len(truths),
     )
-    leaks = bool(rate.interval[0] > chance + 0.03)
+    leaks = bool(rate.interval[0] > chance + LEAK_MARGIN)
     row = {"accuracy": rate, "chance": round(float(chance), 4), "leaks": leaks}
     findings.table("The noise before the burst, alone", "leak", [row])
     if leaks:
@@ -235,14 +248,18 @@ def _report_strangers(
         tasks = [(source, (2 * names)[k : k + size], false_accept) for k in starts]
         answers = joined(workers.map(_among_strangers, tasks))
         passed, own = answers["verdict"] == GENUINE, answers["enrolled"]
-        bands = np.nan_to_num(5 * np.round(answers["snr_db"] / 5), nan=np.inf)
+        bands = np.nan_to_num(_bands(answers), nan=np.inf)
         for band in np.unique(bands):
             right = (passed & (answers["label"] == answers["truth"]))[own & (bands == band)]
             snr_db = float(band) if np.isfinite(band) else None
             outcomes[size, snr_db] = Rate.of(passed[~own & (bands == band)]), Rate.of(right)
         verdicts = answers["verdict"][~own]
     if verdicts is None:
-        findings.say("With only two transmitters, none can be left out to play a stranger.")
+        findings.left_out(
+            "Strangers",
+            "a model needs both transmitters, so none can play a stranger",
+            "a third transmitter, in the folder or in that of --test",
+        )
         return
     row = {
         "strangers_unknown": Rate.of(verdicts == UNKNOWN),
@@ -265,7 +282,7 @@ def _report_snr(
         for method, sweep in zip(methods, workers.map(_sweep, [(source, one) for one in methods])):
             series[method] = dict(zip(SNRS_DB, map(_right, sweep)))
     else:
-        bands = 5 * np.round(results["default"]["snr_db"] / 5)
+        bands = _bands(results["default"])
         for method in ("default", PAPER):
             series[method] = {
                 float(band): _right(results[method], where=bands == band)
@@ -274,6 +291,12 @@ def _report_snr(
     if series["default"]:
         findings.page.heading("Against SNR")
         findings.curves("Accuracy against SNR", "snr", "snr_db", series)
+    else:
+        findings.left_out(
+            "Accuracy against SNR",
+            "no burst has enough noise before it to give its SNR",
+            f"recordings that start {2 * FEWEST_SAMPLES} samples or more before each burst",
+        )
 
 
 def _report_curves(
@@ -290,6 +313,7 @@ def _report_curves(
 
     bursts = [example.burst for example in burst_set.training]
     window = Describer("dct", *transient_window(bursts, burst_set.has_onset), None)
+    # Three bursts show the curves' shape, and each takes seconds to rebuild.
     envelopes = np.array(
         [transient(one, window.start(one), window.length) for one in spread_over(bursts, 3)]
     )
@@ -340,6 +364,12 @@ def evaluate(
             for name, answers in by_protocol[protocol].items()
         ]
         findings.table(f"Accuracy {protocol}, with unknown counted as wrong", "accuracy", rows)
+    if isinstance(source, Recorded) and ACROSS_POSITIONS not in by_protocol:
+        findings.left_out(
+            f"Accuracy {ACROSS_POSITIONS}",
+            "--test chooses the split" if source.test else "some transmitter has only one position",
+            "a folder for each of two or more positions inside each transmitter's, and no --test",
+        )
     results = next(iter(by_protocol.values()))
     for name in ("default", PAPER):
         findings.confusion(name, list(results[name]["truth"]), list(results[name]["label"]))
@@ -347,6 +377,8 @@ def evaluate(
 
     _report_strangers(findings, workers, source, burst_set, results["default"], false_accept)
     _report_snr(findings, workers, source, results)
-    if not quick:
+    if quick:
+        findings.left_out("The paper's compressed sensing", "--quick was given", "a run without it")
+    else:
         _report_curves(findings, workers, source, burst_set)
     return findings

@@ -23,10 +23,12 @@ from rfprint.wifi.dataset import Devices
 from rfprint.wifi.heard import Heard
 from rfprint.wifi.judging import decided, fit_of
 from rfprint.wifi.method import WINDOW
+from rfprint.wifi.skew import FEWEST_BEACONS
 from rfprint.workers import Workers
 
 NAMES = {"default": "default", "paper": "the paper's network", "direct": "direct CSI"}
 ADDED_NOISE_DB = (None, 30, 20)  # below the CSI; None adds no noise
+# Every stranger meets every model at every SNR, so these bound the time of that part.
 MOST_PACKETS, MOST_CAPTURES, MOST_MODELS = 200, 4, 8  # of a capture, a device and a size
 Result = dict[str, np.ndarray]
 
@@ -73,6 +75,7 @@ def both_ways(names: Sequence[str], first: Devices, second: Devices) -> list[Wif
 def simulated(count: int, seed: int) -> list[WifiTrial]:
     """A quarter as many again are never enrolled."""
     random, radios = np.random.default_rng(seed), like_radios(count + 1 + count // 4, seed)
+    # Six visits of ten windows to enrol; then five of three windows in each climate.
     known = {
         f"device{k}": [radio.visit(random, *any_climate(random), 200) for _ in range(6)]
         for k, radio in enumerate(radios[:count], 1)
@@ -183,7 +186,18 @@ def _report_strangers(
         for snr_db in results[0]:
             strangers, own = (np.concatenate([one[snr_db][k] for one in results]) for k in (0, 1))
             outcomes[size, snr_db] = Rate.of(strangers), Rate.of(own)
+    if not outcomes:
+        findings.left_out(
+            "Strangers",
+            "the only device is enrolled, so none can play a stranger",
+            "a second device, in the folder or in that of --test",
+        )
+        return
     findings.strangers(false_accept, outcomes)
+    findings.say(
+        f"Each stranger's first {MOST_PACKETS} packets try every enrolled address. The SNR is "
+        "against noise that was added to the CSI."
+    )
 
 
 class Outcome:
@@ -267,6 +281,10 @@ def _report(findings: Findings, trial: WifiTrial, outcomes: dict[tuple[str, str]
         plot.set_xlim(0, 100)
         plot.legend()
         findings.page.figure(figure)
+    else:
+        findings.left_out(
+            f"The ROC of {trial.name}", "one device has no impostors", "a second device"
+        )
     if set(ours.all["file"]) == set(CLIMATES):
         rows = [
             about[key]
@@ -279,6 +297,40 @@ def _report(findings: Findings, trial: WifiTrial, outcomes: dict[tuple[str, str]
             for key, one in outcomes.items()
         ]
         findings.table("Accuracy in each climate", "climate", rows)
+    else:
+        findings.left_out(
+            f"Accuracy in each climate, {trial.name}",
+            "captures do not give their temperature and humidity",
+            "the simulated devices of `evaluate` without a folder; with real ones, give each "
+            "climate's captures as --test",
+        )
+
+
+def _say_what_is_missing(
+    findings: Findings, trial: WifiTrial, variants: list[tuple[str, str]]
+) -> None:
+    if ("default", "csi") not in variants:
+        findings.left_out(
+            f"CSI and the paper's methods, {trial.name}",
+            "the captures to train on or to test on hold no CSI",
+            "two captures of each device by Nexmon or another CSI tool",
+        )
+        return
+    if ("default", "skew") not in variants:
+        findings.left_out(
+            f"Clock skew, alone and with CSI, {trial.name}",
+            "the captures to train on or to test on give no skew",
+            f"two captures of each device with {FEWEST_BEACONS} or more of its beacons",
+        )
+    if not any(method == "paper" for method, _ in variants):
+        findings.left_out(
+            f"The paper's network, {trial.name}",
+            *(
+                ("it learns by telling devices apart", "CSI of two devices")
+                if find_spec("torch")
+                else ("PyTorch is not installed", "Debian's python3-torch, or the `torch` extra")
+            ),
+        )
 
 
 def evaluate(
@@ -293,8 +345,6 @@ def evaluate(
         "Each window claims every enrolled address in turn. `passed at 1 percent` has its "
         "threshold chosen in hindsight; the other columns use the model's own."
     )
-    if not find_spec("torch"):
-        findings.say("PyTorch is not installed, so the paper's network is left out.", notice=True)
     for trial in trials:
         if not (variants := _variants(trial)):
             raise InputError("the captures to train on and to test on must hold the same evidence")
@@ -302,10 +352,7 @@ def evaluate(
         results = workers.each(_run, tasks)
         outcomes = {key: Outcome([next(results) for _ in trial.splits]) for key in variants}
         _report(findings, trial, outcomes)
-    findings.say(
-        f"Below, each stranger's first {MOST_PACKETS} packets try every enrolled address. The SNR "
-        "is against noise that was added to the CSI."
-    )
+        _say_what_is_missing(findings, trial, variants)
     evidence = [kind for method, kind in _variants(trials[0]) if method == "default"][-1]
     _report_strangers(findings, workers, trials[0], evidence, false_accept)
     return findings
