@@ -34,6 +34,7 @@ def scores(sets, counts, ratios=RATIOS, **kind):
         *visits, truth = drawn(rng, counts, ratios, **kind)
         each = spreads(*visits)
         joint, first = together(*visits, each), each[0]
+        ends = joint.interval or (0, 0)
 
         def holds(interval, value):
             return interval[0] <= value <= interval[1]
@@ -43,8 +44,8 @@ def scores(sets, counts, ratios=RATIOS, **kind):
                 "chips held": holds(first.chips_interval, ratios[0]),
                 "visits held": holds(first.visits_interval, 1),
                 "bits held": holds(first.bits_interval, np.log2(1 + ratios[0] ** 2) / 2),
-                "joint held": holds(joint.interval, truth),
-                "joint overstated": joint.interval[0] > truth,
+                "joint held": holds(ends, truth),
+                "joint overstated": ends[0] > truth,
                 "joint bias": joint.bits - truth,
                 "found": first.differs,
                 "idle credited": any(one.bits for one, ratio in zip(each, ratios) if not ratio),

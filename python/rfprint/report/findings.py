@@ -1,22 +1,40 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """An evaluation's results, given once and shown three ways: as a page, as text and as JSON."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from rfprint.report import figures
 from rfprint.report.page import Page
-from rfprint.report.statistics import Estimate, Rate
+from rfprint.report.statistics import Estimate, Rate, Share
 
 MOST_CLASSES = 40  # in a confusion matrix, which is then twice as wide as the page
+_HEADINGS = {
+    "snr_db": "SNR (dB)",
+    "train_s": "Training (s)",
+    "passed_at_1_percent": "Passed at 1 %",
+}
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float) and not isinstance(value, Share):
+        return f"{value:.3g}"
+    return "-" if value is None else str(value)
+
+
+def _unbroken(text: str) -> str:
+    """So that a page breaks no line inside an interval, or before a per cent sign."""
+    return re.sub(r" %|\([\d.]+ to [\d.]+\)", lambda part: part[0].replace(" ", "\xa0"), text)
+
+
+def _heading_of(key: str) -> str:
+    return _HEADINGS.get(key, key.replace("_", " ").capitalize())
 
 
 class Findings:
@@ -35,7 +53,7 @@ class Findings:
         )
 
     def say(self, text: str, notice: bool = False) -> None:
-        self.page.paragraph(text, notice)
+        self.page.paragraph(_unbroken(text), notice)
         self.text.append(text)
 
     def heading(self, title: str, minor: bool = False) -> None:
@@ -55,17 +73,21 @@ class Findings:
 
     def show(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """As text and on the page, for records that read better in another arrangement."""
-        cells = [[_shown(value) for value in row] for row in rows]
-        self.page.table(header, cells)
-        widths = [max(map(len, column)) for column in zip(header, *cells)]
-        self.text += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in [header, *cells]]
+        columns = [one for one in zip(header, *(map(_shown, row) for row in rows)) if any(one[1:])]
+        lines, widths = list(zip(*columns)), [max(map(len, one)) for one in columns]
+        self.page.table(lines[0], [list(map(_unbroken, line)) for line in lines[1:]])
+        self.text += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
     def add(self, type: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """As JSON alone, for what a figure shows."""
         for row in rows:
             record = {"type": type}
             for key, value in row.items():
-                record |= value.record(key) if isinstance(value, Rate | Estimate) else {key: value}
+                record |= (
+                    value.record(key)
+                    if isinstance(value, Rate | Estimate | Share)
+                    else {key: value}
+                )
             self.records.append(record | {"simulated": self._simulated})
 
     def table(
@@ -74,11 +96,14 @@ class Findings:
         type: str,
         rows: Sequence[Mapping[str, Any]],
         is_shown: Callable[[Mapping[str, Any]], bool] = bool,
+        hidden: Sequence[str] = (),
     ) -> None:
+        """`hidden` names the keys that only the JSON needs, as the title says them."""
         self.add(type, rows)
         rows = list(filter(is_shown, rows))
         self.heading(title)
-        self.show([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
+        keys = [key for key in dict.fromkeys(chain(*rows)) if key not in hidden]
+        self.show(list(map(_heading_of, keys)), [[row.get(key) for key in keys] for row in rows])
 
     def curves(
         self, title: str, type: str, across: str, series: Mapping[str, Mapping[Any, Rate]]
@@ -94,7 +119,7 @@ class Findings:
         )
         steps = list(next(iter(series.values())))
         rates = {method: list(rates.values()) for method, rates in series.items()}
-        self.page.figure(figures.rate_curves(title, across.replace("_", " "), steps, rates))
+        self.page.figure(figures.rate_curves(title, _HEADINGS.get(across, across), steps, rates))
 
     def strangers(
         self, false_accept: float, outcomes: Mapping[tuple[int, float | None], tuple[Rate, Rate]]
@@ -106,7 +131,7 @@ class Findings:
                 "snr_db": snr_db,
                 "strangers_passed": strangers,
                 "enrolled_passed": own,
-                "false_accept": false_accept,
+                "false_accept": Share(false_accept),
             }
             for (enrolled, snr_db), (strangers, own) in outcomes.items()
         ]
@@ -119,7 +144,7 @@ class Findings:
         if len(rows) <= MOST_CLASSES:
             counts = np.zeros((len(rows), len(columns)), int)
             np.add.at(counts, (list(map(rows.index, truths)), list(map(columns.index, answers))), 1)
-            self.page.figure(figures.confusion(title, counts, rows, columns))
+            self.page.figure(figures.confusion(f"Answers of {title}", counts, rows, columns))
         else:
             self.left_out(
                 f"The confusion matrix of {title}",

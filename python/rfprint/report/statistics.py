@@ -47,6 +47,16 @@ class Rate:
         )
 
 
+class Share(float):
+    """A fraction that has no interval. It is shown in per cent, as rates are."""
+
+    def record(self, key: str) -> dict[str, Any]:
+        return {key: float(self)}
+
+    def __str__(self) -> str:
+        return f"{100 * self:.3g} %"
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A measured quantity and its 95 % interval. Without `decimals`, it shows three figures."""

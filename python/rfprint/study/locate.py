@@ -16,7 +16,7 @@ from rfprint.locate.paper import Points
 from rfprint.locate.times import in_time_order
 from rfprint.report import figures
 from rfprint.report.findings import Findings
-from rfprint.report.statistics import Rate
+from rfprint.report.statistics import Rate, Share
 from rfprint.workers import Workers
 
 NAMES = {
@@ -32,7 +32,7 @@ NAMES = {
 MOST_DRAWS = 12  # of which places to train on; each is a model to fit
 MOST_STRANGERS = 2000  # rows for each draw, which give a share to within about 1 %
 TRAINING_SHARE = 0.7  # of each location's rows, the earliest: the customary split
-_STRANGERS, _RECEIVERS = "Rows from a place that was left out", "Against the number of receivers"
+_STRANGERS, _RECEIVERS = "Rows from untrained places", "Against the number of receivers"
 SPLITS = {
     "time": "each location's first 70 % of rows against its last 30 %",
     "folds": "five folds, each a stretch of every location's rows",
@@ -208,12 +208,16 @@ def _against_strangers(
                         "method": "any",
                         "locations": count,
                         "strongest": band,
-                        "strangers_passed": round(float(strangers.mean()), 4),
-                        "known_refused": round(float(1 - known.mean()), 4),
+                        "strangers_passed": Share(round(strangers.mean(), 4)),
+                        "known_refused": Share(round(1 - known.mean(), 4)),
                     }
                 )
     if rows:
-        findings.table(_STRANGERS, "strangers", rows)
+        findings.table(_STRANGERS, "strangers", rows, hidden=["method"])
+        findings.say(
+            "By how many locations were trained on, and by the level at the strongest receiver. "
+            "Every method refuses the same rows."
+        )
     else:
         findings.left_out(
             _STRANGERS,
@@ -246,7 +250,7 @@ def _against_receivers(
     )
     for method, own in results.items():
         seconds = [round(one["train_s"], 4) for one in own]
-        plot.semilogy(counts, seconds, "o-", label=NAMES[method], markersize=3)
+        plot.plot(counts, seconds, "o-", label=NAMES[method], markersize=3)
         findings.add(
             "training",
             [
@@ -254,6 +258,7 @@ def _against_receivers(
                 for n, s in zip(counts, seconds)
             ],
         )
+    plot.set_ylim(bottom=0)
     plot.legend()
     findings.page.figure(figure)
 
@@ -308,7 +313,7 @@ def evaluate(
     for why in impossible.values():
         findings.left_out(*why)
     ours = results["default"]
-    findings.confusion("default", ours["truth"].tolist(), ours["answer"].tolist())
+    findings.confusion("the default", ours["truth"].tolist(), ours["answer"].tolist())
     figure, plot = figures.axes("Is the confidence honest?", "confidence", "share right", (4.4, 4))
     plot.plot([0, 1], [0, 1], color="grey", linewidth=0.5)
     for method in ("default", "paper"):

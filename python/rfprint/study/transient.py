@@ -15,7 +15,7 @@ from rfprint.learning import Split, folds, joined
 from rfprint.recording import Opener, Recording
 from rfprint.report import figures
 from rfprint.report.findings import Findings
-from rfprint.report.statistics import Rate, crowd_sizes
+from rfprint.report.statistics import Rate, Share, crowd_sizes
 from rfprint.sim import transmitters
 from rfprint.transient import Example, TransientModel, find_bursts, read_examples, sensing, train
 from rfprint.transient.bursts import FEWEST_SAMPLES
@@ -220,7 +220,7 @@ def _report_leak(findings: Findings, burst_set: BurstSet) -> None:
         np.unique(truths, return_counts=True)[1].max() / len(truths),
     )
     leaks = bool(rate.interval[0] > chance + LEAK_MARGIN)
-    row = {"accuracy": rate, "chance": round(float(chance), 4), "leaks": leaks}
+    row = {"accuracy": rate, "chance": Share(round(chance, 4)), "leaks": leaks}
     findings.table("The noise before the burst, alone", "leak", [row])
     if leaks:
         findings.say(
@@ -363,7 +363,12 @@ def evaluate(
             }
             for name, answers in by_protocol[protocol].items()
         ]
-        findings.table(f"Accuracy {protocol}, with unknown counted as wrong", "accuracy", rows)
+        findings.table(
+            f"Accuracy {protocol}, with unknown counted as wrong",
+            "accuracy",
+            rows,
+            hidden=["protocol"],
+        )
     if isinstance(source, Recorded) and ACROSS_POSITIONS not in by_protocol:
         findings.left_out(
             f"Accuracy {ACROSS_POSITIONS}",
@@ -371,8 +376,8 @@ def evaluate(
             "a folder for each of two or more positions inside each transmitter's, and no --test",
         )
     results = next(iter(by_protocol.values()))
-    for name in ("default", PAPER):
-        findings.confusion(name, list(results[name]["truth"]), list(results[name]["label"]))
+    for name, title in (("default", "the default"), (PAPER, "the paper's DCT and SVM")):
+        findings.confusion(title, list(results[name]["truth"]), list(results[name]["label"]))
     _report_leak(findings, burst_set)
 
     _report_strangers(findings, workers, source, burst_set, results["default"], false_accept)

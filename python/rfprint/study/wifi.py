@@ -15,7 +15,7 @@ from rfprint.errors import InputError
 from rfprint.learning import FOLDS, folds, joined
 from rfprint.report import figures
 from rfprint.report.findings import Findings
-from rfprint.report.statistics import Rate, crowd_sizes, det_curve, rejected_at
+from rfprint.report.statistics import Rate, Share, crowd_sizes, det_curve, rejected_at
 from rfprint.sim.wifi import CLIMATES, any_climate, like_radios
 from rfprint.verdict import COUNTERFEIT, GENUINE
 from rfprint.wifi import SenderEvidence, WifiModel, train
@@ -223,7 +223,7 @@ class Outcome:
         return {
             "captures_right": f"{self.right[files].sum()} of {files.sum()}",
             "accuracy": self.rate(self.right, self.enrolled),
-            "passed_at_1_percent": rejected and round(1 - rejected.value, 4),
+            "passed_at_1_percent": rejected and Share(round(1 - rejected.value, 4)),
             "genuine_passed": self.rate((passes & own).any(axis=1), self.enrolled),
             "genuine_accused": self.rate((self.all["accused"] & own).any(axis=1), self.enrolled),
             "impostors_passed": Rate(
@@ -242,7 +242,7 @@ class Outcome:
             true, said = np.sum(truth == name), np.sum(answer == name)
             hits = np.sum((truth == name) & (answer == name))
             rates = hits / max(said, 1), hits / true, 2 * hits / (true + said)
-            scores = zip(("precision", "recall", "f1"), np.round(rates, 4).tolist())
+            scores = zip(("precision", "recall", "f1"), map(Share, np.round(rates, 4)))
             rows.append({"device": name, **dict(scores)})
         return rows
 
@@ -262,14 +262,20 @@ def _report(findings: Findings, trial: WifiTrial, outcomes: dict[tuple[str, str]
         key: {"trial": trial.name, "method": NAMES[key[0]], "evidence": key[1]} for key in outcomes
     }
     rows = [about[key] | outcome.row() for key, outcome in outcomes.items()]
-    findings.table(f"Windows of {WINDOW} packets: {trial.name}", "accuracy", rows)
+    findings.table(f"Windows of {WINDOW} packets: {trial.name}", "accuracy", rows, hidden=["trial"])
     main = [key for key in outcomes if key[0] == "default"][-1]
     rows = [about[key] | row for key in outcomes for row in outcomes[key].by_device()]
     findings.table(
-        "For each device", "device", rows, lambda row: about[main].items() <= row.items()
+        "For each device",
+        "device",
+        rows,
+        lambda row: about[main].items() <= row.items(),
+        hidden=["trial"],
     )
     ours = outcomes[main]
-    findings.confusion("default", *(ours.all[k][ours.windows].tolist() for k in ("truth", "label")))
+    findings.confusion(
+        "the default", *(ours.all[k][ours.windows].tolist() for k in ("truth", "label"))
+    )
     if len(ours.impostor):
         figure, plot = figures.axes("ROC", "impostors passed (%)", "genuine passed (%)", (5.2, 4))
         for key, outcome in outcomes.items():
@@ -279,6 +285,7 @@ def _report(findings: Findings, trial: WifiTrial, outcomes: dict[tuple[str, str]
             plot.plot(100 * accepts, 100 * (1 - rejects), label=f"{NAMES[key[0]]}, {key[1]}")
         plot.set_xscale("symlog", linthresh=0.1)
         plot.set_xlim(0, 100)
+        plot.xaxis.set_major_formatter("{x:g}")
         plot.legend()
         findings.page.figure(figure)
     else:
@@ -296,12 +303,12 @@ def _report(findings: Findings, trial: WifiTrial, outcomes: dict[tuple[str, str]
             }
             for key, one in outcomes.items()
         ]
-        findings.table("Accuracy in each climate", "climate", rows)
+        findings.table("Accuracy in each climate", "climate", rows, hidden=["trial"])
     else:
         findings.left_out(
             f"Accuracy in each climate, {trial.name}",
             "captures do not give their temperature and humidity",
-            "the simulated devices of `evaluate` without a folder; with real ones, give each "
+            "the simulated devices of a run without a folder; with real ones, give each "
             "climate's captures as --test",
         )
 
@@ -328,7 +335,10 @@ def _say_what_is_missing(
             *(
                 ("it learns by telling devices apart", "CSI of two devices")
                 if find_spec("torch")
-                else ("PyTorch is not installed", "Debian's python3-torch, or the `torch` extra")
+                else (
+                    "PyTorch is not installed",
+                    "Debian's python3-torch, or this package's torch extra",
+                )
             ),
         )
 
@@ -342,7 +352,7 @@ def evaluate(
 ) -> Findings:
     findings = Findings("Wi-Fi devices", origin, is_simulated)
     findings.say(
-        "Each window claims every enrolled address in turn. `passed at 1 percent` has its "
+        "Each window claims every enrolled address in turn. The column 'Passed at 1 %' has its "
         "threshold chosen in hindsight; the other columns use the model's own."
     )
     for trial in trials:

@@ -138,6 +138,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+def _read_noise(errors: np.ndarray, tag: np.ndarray) -> np.ndarray:
+    """Of the placements that the spread between visits comes from."""
+    rows = np.isfinite(errors) & (np.bincount(tag)[tag] > 1)[:, None]
+    return np.sqrt(np.where(rows, errors, 0).sum(axis=0) / np.maximum(rows.sum(axis=0), 1))
+
+
 def _our_traits(
     means: np.ndarray, errors: np.ndarray, tag: np.ndarray, session: np.ndarray
 ) -> FeatureSpreads:
@@ -154,7 +160,7 @@ def _our_traits(
         [trait.unit for trait in DECLARED],
         [one and one.scaled(slope) for one, slope in zip(each, slopes)],
         measured.sum(axis=0),
-        np.sqrt(np.where(measured, errors, 0).sum(axis=0) / count) * slopes,
+        _read_noise(errors, tag) * slopes,
         components.together(values, tag, session, each),
         components.together(values, tag, session, each, LEAST_VISIT),
     )
@@ -164,14 +170,14 @@ def _own_features(
     name: str, reads: list[np.ndarray], tag: np.ndarray, session: np.ndarray
 ) -> FeatureSpreads:
     values = np.array([rows.mean(axis=0) for rows in reads])
-    errors = [rows.var(axis=0) / max(len(rows) - 1, 1) for rows in reads]
+    errors = np.array([rows.var(axis=0) / max(len(rows) - 1, 1) for rows in reads])
     each, count = components.spreads(values, tag, session), values.shape[1]
     return FeatureSpreads(
         [f"{name}[{k}]" for k in range(count)],
         [""] * count,
         each,
         np.full(count, len(values)),
-        np.sqrt(np.mean(errors, axis=0)),
+        _read_noise(errors, tag),
         components.together(values, tag, session, each),
     )
 
@@ -194,7 +200,7 @@ def _warn(
     if not all(one.product != UNNAMED or chip_name(one.observed.tid) for one in like.placed):
         like.confounded["model"] = (
             "Neither a product label nor a TID says that these tags are of one model. If they are "
-            "not, differences between models may count as the chips'. Give `record --product`, or "
+            "not, differences between models may count as the chips'. Record with --product, or "
             "use folders PRODUCT/TAG/."
         )
     if all(one.simulated for one in like.placed):

@@ -33,7 +33,7 @@ _NO_CROSSVAL = "neither CrossVal could be run", "the recordings for CrossVal I o
 _NO_RAIL = (
     "the placements were not recorded along a rail",
     f"each placement recorded at the same {FEWEST_DISTANCES} or more distances, with one "
-    "`--placement` label and each `--distance`",
+    "--placement label and each --distance",
 )
 _MOST_MAPPED = 7  # rows of the SNR map
 _EXPLAINED = {
@@ -272,7 +272,7 @@ def _copper(findings: Findings, results: Results) -> None:
         findings.left_out(
             _COPPER,
             "it repeats CrossVal I on the simulated bench alone",
-            "`evaluate` without a folder, on two types or more",
+            "a run without a folder, on two types or more",
         )
     else:
         findings.say(
