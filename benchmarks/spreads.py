@@ -12,7 +12,7 @@ from rfprint.sim.bench import Bench
 from rfprint.sim.chips import POPULATIONS, ROOM_C, TYPES, Variation
 from rfprint.sim.visits import place_anywhere
 from rfprint.study.tags.data import Observation, PlacedTag
-from rfprint.study.tags.simulated import STATION_S
+from rfprint.study.tags.simulated import EPC, STATION_S
 from rfprint.study.tags.traits import FeatureSpreads, study_traits
 from rfprint.tags.measurements import CLOCK, TRAITS
 
@@ -40,13 +40,14 @@ def recorded(
     types: Sequence[int],
     order: Sequence[int] = IN_ROUNDS,
     warming_c: float = 0,
+    epc: str | None = EPC,
 ) -> FeatureSpreads:
     bench = Bench(seed, population=population)
 
     def placed() -> Iterator[PlacedTag]:
         for k, tag in enumerate(order):
             bench.set_station(bench.rig, ROOM_C + warming_c * k / len(order))
-            place_anywhere(bench, bench.stock(tag, types[tag % len(types)]))
+            place_anywhere(bench, bench.stock(tag, types[tag % len(types)], epc))
             recording = Recording.from_array(bench.record(STATION_S), bench.sample_rate)
             yield PlacedTag("one label", str(tag), Observation.take(recording), True)
 
@@ -81,6 +82,10 @@ def run(_: Path) -> None:
         [recorded(seed, "measured", [seed, (seed + 1) % TYPES]) for seed in range(TYPES)],
     )
     alike = Variation(traits=frozenset())
+    summary(
+        "chips all alike, each with its own EPC",
+        [recorded(seed, alike, [seed], epc=None) for seed in range(TYPES)],
+    )
     for name, order in (("in rounds", IN_ROUNDS), ("tag by tag", sorted(IN_ROUNDS))):
         sets = [recorded(seed, alike, [seed], order, WARMING_C) for seed in range(TYPES)]
         summary(f"chips all alike, {name}, as the room warms by {WARMING_C} C", sets)

@@ -145,10 +145,26 @@ def test_the_commands(rfprint, tmp_path):
 
 def test_the_report_has_the_papers_curves(rfprint, tmp_path):
     lines = rfprint("locate", "evaluate", "--json").lines
-    assert {line["type"] for line in lines} == {"accuracy", "strangers", "receivers", "training"}
+    assert {line["type"] for line in lines} == {
+        "accuracy",
+        "strangers",
+        "receivers",
+        "training",
+        "left_out",
+    }
     curve = [one for one in lines if one["type"] == "receivers" and "MLP" in one["method"]]
     assert curve[0]["accuracy"] < curve[-1]["accuracy"]
     assert "From simulation" in (tmp_path / "locate.html").read_text()
+
+
+def test_each_section_that_is_left_out_says_why():
+    rss = np.random.default_rng(0).normal(-60, 2, (40, 2)) + 9 * (np.arange(40) // 20)[:, None]
+    patterns = Patterns(["a", "b"], rss, location=np.repeat(["here", "there"], 20))
+    with Workers(1) as workers:
+        findings = evaluate(workers, patterns, "", False, Settings())
+    needs = {one["section"]: one["needs"] for one in findings.records if one["type"] == "left_out"}
+    assert (len(needs), needs["Rows from untrained places"]) == (4, "a third location")
+    assert all(any(one in line for line in findings.text) for one in needs.values())
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,8 @@ def test_nothing_is_learned_from_the_held_out_fold(survey):
 def test_the_simulated_study_reports_every_part_and_stores_its_plan(rfprint, tmp_path):
     done = rfprint("evaluate", "--types", "2", "--tags", "6", "--store", "s.db", "--json")
     assert {line["type"] for line in done.lines} == {
+        "traits_together",
+        "trait",
         "verification",
         "accuracy",
         "copper",
@@ -75,6 +77,11 @@ def test_the_simulated_study_reports_every_part_and_stores_its_plan(rfprint, tmp
     }
     assert all(line["simulated"] for line in done.lines)
     assert sum(line["type"] == "accuracy" for line in done.lines) == 2 * 3 * (9 + 15 + 1)
+    clocks = [line for line in done.lines if line.get("trait") == "clock_ppm"]
+    assert [(one["product"], one["placements"], one["differs"]) for one in clocks] == [
+        (f"type {number}", 54, True) for number in (1, 2)
+    ]
+    assert [one["between_visits"] for one in clocks] == pytest.approx([525, 525], rel=0.3)
     page = (tmp_path / "report.html").read_text()
     assert page.count("<img") >= 9
     assert page.count(" src=") == page.count(' src="data:')
@@ -99,7 +106,7 @@ def test_a_folder_labelled_by_its_folders_and_names_stay_text(rfprint, tmp_path)
     assert (
         {line["type"] for line in by_folders.lines}
         == {line["type"] for line in by_labels.lines}
-        == {"verification", "accuracy"}
+        == {"traits_together", "trait", "verification", "accuracy", "note", "left_out"}
     )
     assert "&lt;b&gt;mine" in (tmp_path / "report.html").read_text()
     assert rfprint("evaluate", "made/enroll/none").refused("not a folder")

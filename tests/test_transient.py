@@ -256,7 +256,9 @@ def test_evaluate(rfprint, tmp_path):
         "strangers",
         "false_accepts",
         "snr",
+        "left_out",
     }
+    assert [line["reason"] for line in lines if "reason" in line] == ["--quick was given"]
     passed = {
         (one["enrolled"], one["snr_db"]): one["strangers_passed"]
         for one in lines

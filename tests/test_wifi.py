@@ -144,6 +144,21 @@ def test_fusion_under_drift():
     assert max(strangers.values()) <= 0.01
 
 
+def test_each_section_that_is_left_out_says_why():
+    rng = np.random.default_rng(0)
+    own = [replace(RADIOS[0].visit(rng, 20, 50, 40), skew=None) for _ in range(2)]
+    with Workers(1) as workers:
+        records = study.evaluate(workers, study.by_capture({"one": own}), "", True).records
+    sections = [one["section"].split(",")[0] for one in records if one["type"] == "left_out"]
+    assert sections == [
+        "The ROC of held-out captures",
+        "Accuracy in each climate",
+        "Clock skew",
+        "The paper's network",
+        "Strangers",
+    ]
+
+
 def test_gramian_fields_and_hyperedges():
     values = np.random.default_rng(0).random(6)
     angles = np.arccos(2 * values - 1)

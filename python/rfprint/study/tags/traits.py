@@ -11,7 +11,7 @@ import numpy as np
 from rfprint.study.tags import components
 from rfprint.study.tags.components import JointBits, TraitSpread
 from rfprint.study.tags.data import UNNAMED, PlacedTag
-from rfprint.tags.measurements import DECLARED, LEAST_VISIT
+from rfprint.tags.measurements import CLOCK, DECLARED, LEAST_VISIT
 from rfprint.tags.measurements.station import StationState, changes
 from rfprint.tags.measurements.tid import chip_name
 from rfprint.tags.placement import Link, Placement
@@ -109,6 +109,15 @@ def _cells(*factors: np.ndarray) -> np.ndarray:
     return np.unique(np.column_stack(factors), axis=0, return_inverse=True)[1].ravel()
 
 
+def _models(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Numbers the tags by cluster. Among all the traits, a gap in the clocks alone goes unseen."""
+    models = tell_models_apart(means, errors)
+    by_clock = np.zeros_like(models)
+    for own in (models == model for model in np.flatnonzero(np.bincount(models) > 1)):
+        by_clock[own] = tell_models_apart(means[own][:, [CLOCK]], errors[own][:, [CLOCK]])
+    return _cells(models, by_clock)
+
+
 def _tag_by_tag(tag: np.ndarray, times_s: np.ndarray) -> bool:
     """Whether most returns to a tag came straight after its last placement."""
     in_turn = tag[np.argsort(times_s, kind="stable")]
@@ -203,6 +212,11 @@ def _warn(
             "not, differences between models may count as the chips'. Record with --product, or "
             "use folders PRODUCT/TAG/."
         )
+    if len({one.observed.seen.epc for one in like.placed if one.observed.seen}) > 1:
+        like.confounded["epc"] = (
+            "The tags' EPCs differ, and a clone copies the EPC. It leaves a slight mark on the "
+            "overshoots, and may leave a large one on features of your own. Write one EPC to all."
+        )
     if all(one.simulated for one in like.placed):
         return  # nothing on the simulated bench drifts with time
     if not np.isfinite(times_s).all():
@@ -236,7 +250,7 @@ def _studied(like: LikeTags) -> LikeTags:
     factors = {
         "sitting": _sittings(times_s),
         "station": _stations(like.placed),
-        "model": tell_models_apart(*scatter.pool(visits))[tag] if scatter else 0 * tag,
+        "model": _models(*scatter.pool(visits))[tag] if scatter else 0 * tag,
     }
     if shortfall := _shortfall(tag, factors):
         return replace(like, shortfall=shortfall)

@@ -205,7 +205,7 @@ def _protocols(findings: Findings, results: Results) -> None:
         findings.note(
             f"The tags have {len(epcs)} different EPCs. Features of a whole reply, such as the "
             "paper's, can learn the EPC, which a clone copies, so they flatter their classifiers "
-            "here. Our traits do not depend on it. Write one EPC to every tag, as the paper did."
+            "here. Write one EPC to every tag, as the paper did."
         )
     for protocol in _EXPLAINED:
         findings.heading(protocol)
