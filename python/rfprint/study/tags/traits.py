@@ -16,7 +16,7 @@ from rfprint.tags.measurements.station import StationState, changes
 from rfprint.tags.measurements.tid import chip_name
 from rfprint.tags.placement import Link, Placement
 from rfprint.tags.verifier.catalogue import Catalogue
-from rfprint.tags.verifier.population import tell_models_apart, typical
+from rfprint.tags.verifier.population import REAL_CLOCK_SPREAD_PPM, tell_models_apart, typical
 
 SITTING_GAP_S = 3600  # a longer pause gives a room and a radio time to change their temperature
 # A value whose known error is this many times the usual visit's spread, as at the lowest SNRs,
@@ -110,11 +110,13 @@ def _cells(*factors: np.ndarray) -> np.ndarray:
 
 
 def _models(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Numbers the tags by cluster. Among all the traits, a gap in the clocks alone goes unseen."""
+    """Numbers the tags by cluster. Among all the traits a gap in the clocks alone goes unseen, so
+    one is looked for where they are spread twice as wide as one real model's."""
     models = tell_models_apart(means, errors)
     by_clock = np.zeros_like(models)
-    for own in (models == model for model in np.flatnonzero(np.bincount(models) > 1)):
-        by_clock[own] = tell_models_apart(means[own][:, [CLOCK]], errors[own][:, [CLOCK]])
+    for own in (models == model for model in np.unique(models)):
+        if means[own, CLOCK].std() > 2 * REAL_CLOCK_SPREAD_PPM:
+            by_clock[own] = tell_models_apart(means[own][:, [CLOCK]], errors[own][:, [CLOCK]])
     return _cells(models, by_clock)
 
 
