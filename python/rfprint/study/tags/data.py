@@ -19,7 +19,7 @@ from rfprint.tags.placement import FEWEST_READS, LOWEST_SNR_DB, Presentation
 from rfprint.tags.search import UNREAD_DB
 
 COHERENT, MAGNITUDE = "coherent", "magnitude"
-UNNAMED = "tags"  # the product of recordings that name none
+UNNAMED = "the unnamed product"
 WAVEFORM_POINTS = 1280  # ten for each bit of a 128-bit reply
 FEWEST_DISTANCES = 3  # with two, a search has nothing to choose after its first reading
 SNR_READS = 5  # the median of these is steady against a spike or two

@@ -36,7 +36,7 @@ from rfprint.workers import Workers
 
 ENROLLED_PLACEMENTS = 3  # at most; with three in all, two are enrolled and one is tested
 FEWEST_CLONES = 3  # with fewer tags to spare, half of the tags play the clones of the other half
-MOST_PAIRED = 100  # tags, and as many clones: 10,000 trials show a rate of 1 % well enough
+MOST_STRANGERS, MOST_CLONE_TRIALS = 100, 2500  # these show a rate of 1 % to within 0.4
 _RAIL_COVERED = 0.7  # of the distances, by the usual placement; a search needs most of its choices
 _LOOKED_BACK = (
     8  # placements of a tag, among which an untouched one is sought; it is among the last
@@ -123,18 +123,20 @@ def _rail(placements: Placements) -> list[float]:
 
 
 def _challenges(by_tag: dict[str, list[Observation]]) -> list[Challenge]:
-    """Tags that are not enrolled play the clones of every tag that is."""
+    """Tags that are not enrolled play the clones of those that are."""
     revisited = [tag for tag, seen in by_tag.items() if len(seen) >= ENROLLED_PLACEMENTS]
     has_spare = len(by_tag) - len(revisited) >= FEWEST_CLONES
     groups, challenges = [revisited] if has_spare else [revisited[::2], revisited[1::2]], []
     for enrolled in (group for group in groups if len(group) >= FEWEST_TAGS):
         kept = {tag: min(ENROLLED_PLACEMENTS, len(by_tag[tag]) - 1) for tag in enrolled}
-        strangers = [seen[0] for tag, seen in by_tag.items() if tag not in kept][:MOST_PAIRED]
+        strangers = [seen[0] for tag, seen in by_tag.items() if tag not in kept][:MOST_STRANGERS]
+        pairs = [(tag, stranger) for tag in enrolled for stranger in strangers]
+        tried = np.sort(np.random.default_rng(0).permutation(len(pairs))[:MOST_CLONE_TRIALS])
         challenges.append(
             Challenge(
                 {tag: by_tag[tag][:count] for tag, count in kept.items()},
                 [(tag, seen) for tag, count in kept.items() for seen in by_tag[tag][count:]],
-                [(tag, stranger) for tag in enrolled[:MOST_PAIRED] for stranger in strangers],
+                [pairs[k] for k in tried],
             )
         )
     return challenges

@@ -199,8 +199,8 @@ def _warn(
     sittings, stations, models = (len(set(factors[key])) for key in ("sitting", "station", "model"))
     if models > 1:
         like.notes.append(
-            f"Its tags fall into {models} clusters, as different models do, so chips are compared "
-            "only within a cluster."
+            f"Its tags fall into {models} clusters, which may be different models, so chips are "
+            "compared only within a cluster."
         )
     if sittings > 1 or stations > 1:
         like.notes.append(
@@ -233,7 +233,7 @@ def _warn(
             "radio cannot be told from a difference between chips, and the bits may be too high. "
             "Record in rounds, with every tag once in each."
         )
-    if sittings == 1:
+    if sittings == 1 and np.isfinite(times_s).all():
         like.notes.append("One sitting cannot show what another day does to a tag.")
 
 

@@ -62,7 +62,7 @@ def _summary(findings: Findings, studied: dict[str, LikeTags]) -> None:
                     len(like.placed),
                     row["bits"],
                     allowed and f"{row['bits_with_allowance']:.2f}",
-                    ", ".join(traits) if 0 < len(traits) <= 3 else counted(len(traits), "trait"),
+                    counted(len(traits), "trait") if len(traits) > 3 else ", ".join(traits) or "-",
                 ]
             )
     header = ["Product", "Tags", "Placements", "Bits together", "With the allowance", "From"]
@@ -73,7 +73,7 @@ def _summary(findings: Findings, studied: dict[str, LikeTags]) -> None:
             for sentence in like.confounded.values() if is_notice else like.notes:
                 about[sentence].append(name)
         for sentence, names in about.items():
-            subject = "" if len(studied) == 1 else f"{', '.join(names)}: "
+            subject = "" if len(names) == len(studied) else f"{'; '.join(names)}: "
             findings.say(subject + sentence, is_notice)
 
 
