@@ -30,6 +30,7 @@ from rfprint.study.tags.own import OwnMethod, check_lengths
 from rfprint.study.tags.traits import counted, links_of
 from rfprint.tags.enrolment import _same_spot
 from rfprint.tags.measurements.tid import check_tid
+from rfprint.tags.placement import Placement
 from rfprint.tags.verifier.population import FEWEST_TAGS
 from rfprint.verdict import FAIL
 from rfprint.workers import Workers
@@ -145,7 +146,8 @@ def _challenges(by_tag: dict[str, list[Observation]]) -> list[Challenge]:
 def _untouched(placements: Placements, observed: list[Observation]) -> set[int]:
     """Placements that only repeat an earlier one. They would make a tag seem steadier than it is,
     and put the same placement on both sides of a fold."""
-    earlier, repeats = defaultdict(list), set()
+    earlier: dict[str, list[Placement]] = defaultdict(list)
+    repeats = set()
     for number, (entries, one) in enumerate(zip(placements, observed)):
         if placement := one.seen and one.seen.placement:
             own = earlier[entries[0].tag]

@@ -71,7 +71,9 @@ class OwnMethod:
     def measure(self, read: Read, recording: str) -> np.ndarray:
         assert self.features
         # Copies, so that a function which works in place spoils nothing for the other methods.
-        own = {key: one.copy() if isinstance(one, np.ndarray) else one for key, one in read.items()}
+        own: Any = {
+            key: one.copy() if isinstance(one, np.ndarray) else one for key, one in read.items()
+        }
         with self.blamed(f"failed on a reply in {recording}"):
             given = self.features(with_traits(own))
         about = f"the features of {self.name!r}, for a reply in {recording},"
