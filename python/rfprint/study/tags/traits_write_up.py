@@ -95,7 +95,7 @@ def _each_trait(findings: Findings, name: str, like: LikeTags) -> None:
                 Estimate(row["read_noise"], None),
                 (row["bits"] or "the same at every visit, as an EPC is")
                 if row["differs"]
-                else f"none shown (at most {row['bits'].interval[1]:.2f})",
+                else f"none (at most {row['bits'].interval[1]:.2f})",
             ]
             for row in shown
         ],
