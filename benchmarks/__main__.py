@@ -19,6 +19,7 @@ PARTS = (
     "looking",
     "audit",
     "trigger",
+    "spreads",
     "location",
     "strangers",
     "memory",

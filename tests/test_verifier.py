@@ -9,8 +9,8 @@ from rfprint import InputError
 from rfprint.sim.bench import Bench
 from rfprint.sim.chips import Variation
 from rfprint.sim.visits import enrol_chips, observe, place_anywhere
-from rfprint.study.simulated import challenge
-from rfprint.study.verification import judge
+from rfprint.study.tags.simulated import challenge
+from rfprint.study.tags.verification import judge
 from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import Evidence, with_traits
 from rfprint.tags.features import paper_features

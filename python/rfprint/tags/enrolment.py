@@ -185,7 +185,7 @@ def _tag_for(store: Store, source: str, seen: Presentation, name: str, product: 
     return tag
 
 
-def _same_spot(one: Placement, other: Placement) -> bool:
+def same_spot(one: Placement, other: Placement) -> bool:
     """Whether the tag lay untouched between the two, as in two parts of one recording."""
     if one.spot is None or other.spot is None:
         return False
@@ -217,7 +217,7 @@ def _add(
     else:
         if thin := placement_shortfall(placement):
             notes.append(f"stored but not counted: {thin.reason}")
-        elif any(_same_spot(placement, one) for one, row in zip(earlier, rows) if row.counted):
+        elif any(same_spot(placement, one) for one, row in zip(earlier, rows) if row.counted):
             notes.append(
                 "stored but not counted: it lies as it did before; lift it and put it back"
             )

@@ -28,7 +28,7 @@ from rfprint.study.tags.data import (
 )
 from rfprint.study.tags.own import OwnMethod, check_lengths
 from rfprint.study.tags.traits import counted, links_of
-from rfprint.tags.enrolment import _same_spot
+from rfprint.tags.enrolment import same_spot
 from rfprint.tags.measurements.tid import check_tid
 from rfprint.tags.placement import Placement
 from rfprint.tags.verifier.population import FEWEST_TAGS
@@ -151,7 +151,7 @@ def _untouched(placements: Placements, observed: list[Observation]) -> set[int]:
     for number, (entries, one) in enumerate(zip(placements, observed)):
         if placement := one.seen and one.seen.placement:
             own = earlier[entries[0].tag]
-            if any(_same_spot(placement, other) for other in own[-_LOOKED_BACK:]):
+            if any(same_spot(placement, other) for other in own[-_LOOKED_BACK:]):
                 repeats.add(number)
             own.append(placement)
     return repeats
