@@ -16,7 +16,8 @@ from rfprint.tags.measurements.station import StationState, changes
 from rfprint.tags.measurements.tid import chip_name
 from rfprint.tags.placement import Link, Placement
 from rfprint.tags.verifier.catalogue import Catalogue
-from rfprint.tags.verifier.population import REAL_CLOCK_SPREAD_PPM, tell_models_apart, typical
+from rfprint.tags.verifier.clusters import tell_models_apart
+from rfprint.tags.verifier.population import REAL_CLOCK_SPREAD_PPM, typical
 
 SITTING_GAP_S = 3600  # a longer pause gives a room and a radio time to change their temperature
 # A value whose known error is this many times the usual visit's spread, as at the lowest SNRs,

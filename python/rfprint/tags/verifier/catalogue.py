@@ -10,6 +10,7 @@ import numpy as np
 from rfprint.tags.measurements import CLOCK, LEAST_VISIT, SHAPE, among
 from rfprint.tags.placement import Link, Placement
 from rfprint.tags.verifier import divider, margin
+from rfprint.tags.verifier.clusters import tell_models_apart
 from rfprint.tags.verifier.population import (
     FEWEST_REVISITS,
     FEWEST_TAGS,
@@ -18,7 +19,6 @@ from rfprint.tags.verifier.population import (
     Population,
     Scatter,
     Visits,
-    tell_models_apart,
     typical,
     visit_scatter,
 )

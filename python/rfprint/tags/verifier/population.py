@@ -79,7 +79,7 @@ class Scatter:
             slope = (weights * squares).sum(axis=0) + 1e-200
             variance = np.maximum(variance + excess / slope * (1 + excess / divisor), _TINY)
         residuals = residuals * np.sqrt(weights)
-        return cls(variance, _correlation(residuals, freedom.max()), freedom, residuals)
+        return cls(variance, shrunk_correlation(residuals, freedom.max()), freedom, residuals)
 
     @classmethod
     def assumed(cls, variance: np.ndarray, freedom: int) -> "Scatter":
@@ -134,7 +134,7 @@ def _sample_correlation(residuals: np.ndarray) -> np.ndarray:
     return correlation
 
 
-def _correlation(residuals: np.ndarray, freedom: float) -> np.ndarray:
+def shrunk_correlation(residuals: np.ndarray, freedom: float) -> np.ndarray:
     """Drawn towards none, the more the fewer rows there are for each trait. No combination of
     traits is ever trusted to be very exact: small non-linearities would break it."""
     count = residuals.shape[1]
@@ -200,40 +200,3 @@ class Population:
         widest = visit_variance / REAL_VISIT_RATIO**2
         shrink = np.sqrt(np.minimum(widest / (self.telling.diagonal() + _TINY), 1))
         return replace(self, telling=self.telling * np.outer(shrink, shrink))
-
-
-def tell_models_apart(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Numbers the tags by cluster. A clone is judged against its own model's spread, which the
-    spread of a mixed store would overstate."""
-    from scipy.cluster.hierarchy import fcluster, ward
-
-    count, measured = len(means), np.isfinite(errors)
-    best, best_score = np.zeros(count, int), -np.inf
-    # The few tags that lack a trait stand at its middle; more would make a cluster of their own.
-    wanted = measured.mean(axis=0) > 0.9
-    if not wanted.any():
-        return best
-    means = np.where(measured, means, typical(np.where(measured, means, np.inf)))[:, wanted]
-    scale, floor, overall = means.std(axis=0) + 1e-9, typical(errors)[wanted], 0.0
-    # The right scale is the spread inside a model, which each pass knows better than the last.
-    for _ in range(3):
-        tree = ward(means / scale)
-        for models in range(1, min(count // 3, 16) + 1):
-            labels = np.unique(fcluster(tree, models, "maxclust"), return_inverse=True)[1]
-            sizes = np.bincount(labels)
-            residuals = means - pooled(means, np.ones_like(means), labels)[0][labels]
-            freedom = count - len(sizes)
-            variance = np.maximum((residuals**2).sum(axis=0) / freedom, floor)
-            volume = np.log(variance).sum() + np.linalg.slogdet(_correlation(residuals, freedom))[1]
-            overall = volume if models == 1 else overall
-            likelihood = (
-                -freedom / 2 * volume
-                - (len(sizes) - 1) / 2 * overall
-                + sizes @ np.log(sizes / count)
-            )
-            # Schwarz's penalty has 0.5; a little more allows for the clusters being searched for.
-            score = likelihood - 0.6 * len(sizes) * means.shape[1] * np.log(count)
-            if score > best_score:
-                best, best_score, next_scale = labels, score, np.sqrt(variance)
-        scale = next_scale
-    return best
