@@ -17,6 +17,7 @@ PARTS = (
     "band",
     "reading",
     "looking",
+    "reports",
     "audit",
     "trigger",
     "spreads",

@@ -17,7 +17,7 @@ from other_tags import Trouble, evidence_of
 from rfprint.errors import InputError
 from rfprint.report.statistics import Rate
 from rfprint.sim.bench import LEAK, SNR_DB, STATE_DIFFERENCE, Bench
-from rfprint.sim.chips import OSCILLATOR_HZ, POPULATIONS, ROOM_C, TYPES
+from rfprint.sim.chips import POPULATIONS, ROOM_C, TYPES
 from rfprint.sim.rig import Rig
 from rfprint.sim.visits import PLACEMENT_S, observe, place_anywhere
 from rfprint.study.tags.simulated import STATION_S
@@ -56,8 +56,9 @@ class BenchTags:
             return chip
         # The type's centre is put where a count of TRcal gives either of two divisors.
         others = (self.bench().stock(k, chip.type).offsets["clock_ppm"] for k in range(8))
-        count = 16 * (24 - chip.traits(chip.offsets, 0)["divider_rounding"]) - 0.5
-        shift = 1e6 * (count / 200e-6 / OSCILLATOR_HZ - 1) - np.mean(list(others))
+        design = chip.traits(chip.offsets, 0)
+        count = 16 * (24 - design["divider_rounding"]) - 0.5
+        shift = 1e6 * (count / 200e-6 / design["oscillator_hz"] - 1) - np.mean(list(others))
         return replace(
             chip, offsets=chip.offsets | {"clock_ppm": chip.offsets["clock_ppm"] + shift}
         )

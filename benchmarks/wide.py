@@ -51,6 +51,25 @@ CASES: dict[str, tuple[str, ...]] = {
         "replay --recording long.cf32",
     ),
     "tags export, 10 tags": ("tags export tags.db tags.csv",),
+    "verify --report, 10 recordings": (
+        "verify tags.db tags/genuine/*meta --report verified.html",
+        TAGS
+        + "from rfprint.report.verdicts import write_report; judge = Verifier(Store('tags.db'))\n"
+        "found = (verify_recording(judge, opened(name)) for name in glob('tags/genuine/*meta'))\n"
+        "write_report('verified.html', [one.record() for some in found for one in some])",
+    ),
+    "tags report, 10 tags": ("tags report tags.db",),
+    "tags audit --check, 10 tags": (
+        "tags audit tags.db --check",
+        "from rfprint.tags import Store, check_audit; check_audit(Store('tags.db'))",
+    ),
+    "decode --plot, 1,000 replies": ("decode gen2.cf32 --rate 2M --json --plot replies.html",),
+    "decode --annotate, 1,000 replies": ("decode gen2.cf32 --rate 2M --json --annotate",),
+    "features --iq, 1,000 replies": (
+        "features gen2.cf32 --rate 2M --iq replies.npz",
+        "from rfprint.tags import measure_replies; measure_replies(opened('gen2.cf32', 2e6))",
+    ),
+    "grc --compile, of one size": ("grc --compile replay -o programs",),
     "evaluate, 10 tags": ("evaluate tags",),
     "record, 1 s": ("record take --sim --seconds {n}",),
     "station, 3 tags": ("station tags.db --sim --count {three}",),
