@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.trials import SEEDS, TAGS, BenchTags, enrolled, placed
+from drawn_lots import clones_passed
 from rfprint.report.statistics import Rate
 from rfprint.sim.bench import Bench
 from rfprint.sim.chips import POPULATIONS, TYPES
@@ -58,3 +59,6 @@ def run(folder: Path) -> None:
             passed = Rate.of([verdict == "same-model" for verdict in counts.elements()])
             accused = f"{counts['counterfeit']} of {counts.total()}"
             print(f"{population}, {kind}: same-model {passed}; counterfeit {accused}")
+    for lots, apart in ((1, 0), (2, 3), (2, 4), (2, 5), (2, 8), (4, 6), (4, 8)):
+        share = clones_passed(lots, apart, stores=12)
+        print(f"{lots} lots, their clocks {apart} sigma apart: {100 * share:.1f} % of clones pass")

@@ -115,7 +115,12 @@ def bits_of(placements):
     ],
     ids=["products", "TIDs", "links", "stations", "days"],
 )
-def test_like_chips_get_no_bits_for_what_else_parts_them(about, groups):
+def test_like_chips_get_no_bits_for_what_else_parts_them(about, groups, monkeypatch):
+    # Clustering would part them too, and so hide a label that was passed over.
+    monkeypatch.setattr(
+        "rfprint.study.tags.traits.tell_models_apart", lambda means, _: np.zeros(len(means), int)
+    )
+
     def clock(tag):
         return 2000 * (tag % 2)
 

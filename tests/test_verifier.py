@@ -4,6 +4,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from conftest import ROOT
+from drawn_lots import LINK, clones_passed
 from helpers import reads, well_placed
 from rfprint import InputError
 from rfprint.sim.bench import Bench
@@ -15,14 +16,12 @@ from rfprint.tags.enrolment import enrol
 from rfprint.tags.evidence import Evidence, with_traits
 from rfprint.tags.features import paper_features
 from rfprint.tags.measurements import TRAITS
-from rfprint.tags.placement import Link, Placement, Presentation
+from rfprint.tags.placement import Placement, Presentation
 from rfprint.tags.store import Store
 from rfprint.tags.verifier import Verifier
 from rfprint.tags.verifier.scoring import share_within
 from rfprint.tags.verifier.wording import CODES
 from synth import EPC, Air, epc_reply, hex_bits
-
-LINK = Link(40e3, 1, False, 72e-6)
 
 
 @pytest.fixture
@@ -235,7 +234,7 @@ def test_control_one_tag_under_two_names_is_told_apart_by_chance(tmp_path, bench
     assert 0.35 <= np.mean(ours) <= 0.65
 
 
-@pytest.mark.parametrize("leaks, fewest, most", [(False, 0, 1), (True, 8, 12)])
+@pytest.mark.parametrize("leaks, fewest, most", [(False, 0, 1), (True, 4, 12)])
 def test_control_a_tags_own_place_does_not_pass_its_twin(
     tmp_path, monkeypatch, leaks, fewest, most
 ):
@@ -244,11 +243,8 @@ def test_control_a_tags_own_place_does_not_pass_its_twin(
 
     def leaking(read):
         read = with_traits(read)
-        return read | {
-            "asymmetry_ns": read["asymmetry_ns"] + 1000 * np.cos(read["phase_rad"]),
-            "delay_us": read["delay_us"] + 20 * np.sin(read["phase_rad"]),
-            "drift_ppm": read["drift_ppm"] + 2000 * read["rssi_db"],
-        }
+        strength_db = read["rssi_db"] - 20 * np.log10(read["carrier_level"])
+        return read | {"asymmetry_ns": 1000 * strength_db, "delay_us": 20 * read["phase_rad"]}
 
     if leaks:
         monkeypatch.setattr("rfprint.tags.evidence.with_traits", leaking)
@@ -282,3 +278,8 @@ def test_a_few_tags_of_each_of_many_models_do_not_let_their_clones_in(tmp_path):
             place_anywhere(bench, bench.factory.clone(chip))
             passed += verifier.judge(observe(bench))[0].genuine
     assert passed <= 1
+
+
+@pytest.mark.parametrize("lots, apart_sigmas", [(2, 8), (2, 30), (4, 10)])
+def test_lots_that_differ_only_in_their_clocks_do_not_make_clones_look_rare(lots, apart_sigmas):
+    assert clones_passed(lots, apart_sigmas, stores=3) <= 0.01

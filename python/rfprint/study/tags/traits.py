@@ -11,13 +11,13 @@ import numpy as np
 from rfprint.study.tags import components
 from rfprint.study.tags.components import JointBits, TraitSpread
 from rfprint.study.tags.data import UNNAMED, PlacedTag
-from rfprint.tags.measurements import CLOCK, DECLARED, LEAST_VISIT
+from rfprint.tags.measurements import DECLARED, LEAST_VISIT
 from rfprint.tags.measurements.station import StationState, changes
 from rfprint.tags.measurements.tid import chip_name
 from rfprint.tags.placement import Link, Placement
 from rfprint.tags.verifier.catalogue import Catalogue
 from rfprint.tags.verifier.clusters import tell_models_apart
-from rfprint.tags.verifier.population import REAL_CLOCK_SPREAD_PPM, typical
+from rfprint.tags.verifier.population import typical
 
 SITTING_GAP_S = 3600  # a longer pause gives a room and a radio time to change their temperature
 # A value whose known error is this many times the usual visit's spread, as at the lowest SNRs,
@@ -108,17 +108,6 @@ def _sittings(times_s: np.ndarray) -> np.ndarray:
 
 def _cells(*factors: np.ndarray) -> np.ndarray:
     return np.unique(np.column_stack(factors), axis=0, return_inverse=True)[1].ravel()
-
-
-def _models(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Numbers the tags by cluster. Among all the traits a gap in the clocks alone goes unseen, so
-    one is looked for where they are spread twice as wide as one real model's."""
-    models = tell_models_apart(means, errors)
-    by_clock = np.zeros_like(models)
-    for own in (models == model for model in np.unique(models)):
-        if means[own, CLOCK].std() > 2 * REAL_CLOCK_SPREAD_PPM:
-            by_clock[own] = tell_models_apart(means[own][:, [CLOCK]], errors[own][:, [CLOCK]])
-    return _cells(models, by_clock)
 
 
 def _tag_by_tag(tag: np.ndarray, times_s: np.ndarray) -> bool:
@@ -253,7 +242,7 @@ def _studied(like: LikeTags) -> LikeTags:
     factors = {
         "sitting": _sittings(times_s),
         "station": _stations(like.placed),
-        "model": _models(*scatter.pool(visits))[tag] if scatter else 0 * tag,
+        "model": tell_models_apart(*scatter.pool(visits))[tag] if scatter else 0 * tag,
     }
     if shortfall := _shortfall(tag, factors):
         return replace(like, shortfall=shortfall)
