@@ -8,7 +8,7 @@ namespace rfprint
 namespace
 {
 
-py::dict read_to_dict(const Read& read)
+py::dict read_to_dict(const DecodedExchange& read)
 {
     py::dict dict = to_dict(read.exchange);
     const CommandType command = classify_command(read.exchange.command_bits);
@@ -34,7 +34,7 @@ public:
     Collecting(double sample_rate, bool magnitude, bool all)
         : receiver(sample_rate, magnitude ? Projection::magnitude : Projection::coherent,
                    !all && Collector::can_skip_slots,
-                   [this, all](const Read& read) { add(read, all); }),
+                   [this, all](const DecodedExchange& read) { add(read, all); }),
           d_rate(sample_rate)
     {
     }
@@ -57,7 +57,7 @@ public:
                                      INT64_MAX}; ///< where a window must start, in that recording
 
 private:
-    void add(const Read& read, bool all)
+    void add(const DecodedExchange& read, bool all)
     {
         const int64_t decimation = std::llround(d_rate / read.exchange.sample_rate);
         const int64_t start =
@@ -66,7 +66,7 @@ private:
             return;
         if (origin == 0)
             return d_collector.add(read, all);
-        Read later = read;
+        DecodedExchange later = read;
         later.exchange.start_offset += origin / decimation;
         for (double* time :
              {&later.exchange.command_start_s, &later.exchange.command_end_s, &later.reply.time_s})
@@ -82,7 +82,7 @@ struct JsonLines {
     static constexpr bool can_skip_slots = true;
     std::string lines;
 
-    void add(const Read& read, bool all) { append_trace(read, all, lines); }
+    void add(const DecodedExchange& read, bool all) { append_trace(read, all, lines); }
     py::bytes take()
     {
         py::bytes taken(lines);
@@ -95,7 +95,7 @@ struct Dicts {
     static constexpr bool can_skip_slots = false; // `contested` comes from the slot
     py::list reads;
 
-    void add(const Read& read, bool all)
+    void add(const DecodedExchange& read, bool all)
     {
         if (all || read.reply.type == reply_type::epc)
             reads.append(read_to_dict(read));
@@ -140,7 +140,7 @@ py::dict read_window(const py::dict& metadata, const Array<Sample>& iq, bool mag
 py::dict traits_of(const py::dict& metadata, const Array<float>& baseband)
 {
     const auto exchange = from_dict<Exchange>(metadata);
-    const auto reply = from_dict<Reply>(metadata);
+    const auto reply = from_dict<ReplyOutcome>(metadata);
     validate(exchange);
     validate(reply, baseband.size());
     return to_dict(measure_traits(exchange, reply, view(baseband)));

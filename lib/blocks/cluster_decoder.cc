@@ -20,7 +20,7 @@ private:
         const auto exchange = metadata.read<Exchange>();
         validate(exchange);
         const auto channel = metadata.read<Channel>();
-        Reply reply =
+        ReplyOutcome reply =
             d_decoders[metadata.reader()].decode(exchange, channel, elements<float>(vector));
         if (reply.type == reply_type::none)
             return;

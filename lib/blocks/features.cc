@@ -19,7 +19,7 @@ private:
     {
         if (metadata.get<std::string>("type") == reply_type::epc) {
             const auto baseband = elements<float>(vector);
-            const auto reply = metadata.read<Reply>();
+            const auto reply = metadata.read<ReplyOutcome>();
             const auto exchange = metadata.read<Exchange>();
             validate(exchange);
             validate(reply, baseband.size());

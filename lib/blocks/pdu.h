@@ -180,7 +180,7 @@ public:
         Record::fields(record, [&](const char* key, const auto& value) { set(key, value); });
     }
 
-    void write_reply(const Reply& reply)
+    void write_reply(const ReplyOutcome& reply)
     {
         write(reply);
         payload_fields(

@@ -18,7 +18,7 @@ private:
     void handle(Metadata metadata, const pmt::pmt_t& vector) override
     {
         const auto baseband = elements<float>(vector);
-        const auto reply = metadata.read<Reply>();
+        const auto reply = metadata.read<ReplyOutcome>();
         const auto exchange = metadata.read<Exchange>();
         validate(exchange);
         validate(reply, baseband.size());

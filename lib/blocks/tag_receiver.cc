@@ -21,8 +21,8 @@ public:
 private:
     void handle(const Exchange& exchange, Samples window) override
     {
-        const Read read = d_readers.try_emplace(source().reader, d_projection)
-                              .first->second.read(exchange, window);
+        const DecodedExchange read = d_readers.try_emplace(source().reader, d_projection)
+                                         .first->second.read(exchange, window);
         if (read.reply.type == reply_type::none)
             return;
         Metadata metadata = describe(exchange);

@@ -8,7 +8,7 @@
 int main()
 {
     rfprint::Receiver receiver(2e6, rfprint::Projection::coherent, true,
-                               [](const rfprint::Read&) {});
+                               [](const rfprint::DecodedExchange&) {});
     std::vector<rfprint::Sample> samples(1 << 16);
     while (const size_t count =
                std::fread(samples.data(), sizeof samples[0], samples.size(), stdin))

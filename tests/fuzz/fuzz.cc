@@ -158,7 +158,7 @@ int main(int argc, char** argv)
         std::string lines;
         Receiver receiver(below(5) ? rate : rate * std::exp(between(-3, 3)),
                           one_of({Projection::coherent, Projection::magnitude}), false,
-                          [&](const Read& read) {
+                          [&](const DecodedExchange& read) {
                               append_trace(read, true, lines);
                               // Whatever one stage gives, the next one's checks must take.
                               validate(read.exchange);

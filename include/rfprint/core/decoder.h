@@ -16,7 +16,7 @@ enum class Effort {
 };
 
 /// What the preamble and first bits of a reply tell of the rest.
-struct Glimpse {
+struct ReplyPreview {
     double time_s, blf_hz;
     Bits bits;
     bool sure = false; ///< that it is a reply, and not noise
@@ -31,10 +31,11 @@ public:
     explicit Decoder(Effort effort = Effort::thorough);
     ~Decoder();
 
-    Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband);
+    ReplyOutcome decode(const Exchange& exchange, const Channel& channel,
+                        std::span<const float> baseband);
     /// From this many bits. Nothing if they have not all arrived. The link must be known.
-    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel,
-                                   std::span<const float> baseband, int bits);
+    std::optional<ReplyPreview> preview(const Exchange& exchange, const Channel& channel,
+                                        std::span<const float> baseband, int bits);
 
 private:
     class Impl;

@@ -18,7 +18,7 @@ public:
     ~Parter();
 
     /// If `reply` is a collision of RN16s, fills in its `parted`.
-    void part(const Exchange& exchange, Samples window, Reply& reply);
+    void part(const Exchange& exchange, Samples window, ReplyOutcome& reply);
 
 private:
     struct Parts;

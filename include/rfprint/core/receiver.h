@@ -12,10 +12,10 @@ namespace rfprint
 {
 
 /// One exchange after every stage. The spans are valid only while it is being handled.
-struct Read {
+struct DecodedExchange {
     Exchange exchange;
     Channel channel;
-    Reply reply;
+    ReplyOutcome reply;
     Quality quality; ///< if the reply is decoded
     Samples window;
     std::span<const float> baseband;
@@ -32,9 +32,9 @@ public:
     {
     }
 
-    Read read(const Exchange& exchange, Samples window);
-    Reply decode(const Exchange& exchange, Samples window);
-    std::optional<Glimpse> glimpse(const Exchange& exchange, Samples window, int bits);
+    DecodedExchange read(const Exchange& exchange, Samples window);
+    ReplyOutcome decode(const Exchange& exchange, Samples window);
+    std::optional<ReplyPreview> preview(const Exchange& exchange, Samples window, int bits);
 
 private:
     std::span<float> baseband_for(Samples window);
@@ -57,7 +57,7 @@ struct Tally {
 class Receiver
 {
 public:
-    using Handler = std::function<void(const Read&)>;
+    using Handler = std::function<void(const DecodedExchange&)>;
 
     /// With `epcs_only`, windows that cannot hold an EPC are passed over once one has been read;
     /// until then they are needed to say why none is.

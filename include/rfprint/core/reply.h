@@ -33,7 +33,7 @@ constexpr std::string_view no_commands = "no Gen2 commands";
 } // namespace reason
 
 /// What the decoder made of a window.
-struct Reply {
+struct ReplyOutcome {
     std::string type{reply_type::none};
     std::string reason;
     Bits bits;              ///< without preamble and dummy bit
@@ -79,6 +79,6 @@ struct EpcParts {
 EpcParts split_epc_reply(BitView bits);
 
 /// Throws std::invalid_argument unless the reply's chips lie in order inside a window of this size.
-void validate(const Reply& reply, size_t window_size);
+void validate(const ReplyOutcome& reply, size_t window_size);
 
 } // namespace rfprint

@@ -26,8 +26,8 @@ struct Quality {
 };
 
 /// `reply` must be decoded.
-Quality estimate_quality(const Exchange& exchange, const Channel& channel, const Reply& reply,
-                         std::span<const float> baseband);
+Quality estimate_quality(const Exchange& exchange, const Channel& channel,
+                         const ReplyOutcome& reply, std::span<const float> baseband);
 
 /// Eq. 5 with Eq. 3 corrected, for two clusters that part at zero. `high_is_one` says which one
 /// is the tag's active state. Two clusters fit anything, so noise alone scores about 5.5 dB.

@@ -8,7 +8,7 @@ namespace rfprint
 
 /// The readable form of a decoded reply's bits.
 template <class Visit>
-void payload_fields(const Reply& reply, Visit&& visit)
+void payload_fields(const ReplyOutcome& reply, Visit&& visit)
 {
     if (reply.type == reply_type::epc) {
         const EpcParts parts =
@@ -44,6 +44,6 @@ void payload_fields(const Reply& reply, Visit&& visit)
 }
 
 /// Appends JSON lines for one exchange: its EPC, or with `all` its command and whatever followed.
-void append_trace(const Read& read, bool all, std::string& lines);
+void append_trace(const DecodedExchange& read, bool all, std::string& lines);
 
 } // namespace rfprint

@@ -33,7 +33,7 @@ struct Traits {
 };
 
 /// `reply` must be decoded. Without a Query, `clock_ppm` and `delay_us` are NaN.
-Traits measure_traits(const Exchange& exchange, const Reply& reply,
+Traits measure_traits(const Exchange& exchange, const ReplyOutcome& reply,
                       std::span<const float> baseband);
 
 } // namespace rfprint

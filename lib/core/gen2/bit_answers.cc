@@ -6,7 +6,7 @@
 namespace rfprint
 {
 
-bool is_answered(const Reply& reply)
+bool is_answered(const ReplyOutcome& reply)
 {
     return reply.decoded() || reply.reason == reason::collision;
 }

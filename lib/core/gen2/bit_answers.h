@@ -22,7 +22,7 @@ struct BitQuestion {
 };
 
 /// Whether some tag answered in a slot, alone or not.
-bool is_answered(const Reply& reply);
+bool is_answered(const ReplyOutcome& reply);
 
 /// Puts memory together from the answers to such questions.
 class BitAnswers

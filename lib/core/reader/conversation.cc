@@ -78,7 +78,7 @@ void Conversation::singulate(Bits opener, bool wants_handle, Then on_epc, AfterS
     const auto slot =
         std::make_shared<Handshake>(Handshake{wants_handle, std::move(on_epc), std::move(after)});
     add(std::move(opener), [this, slot](const Answer& answer) {
-        const Reply& reply = answer.reply;
+        const ReplyOutcome& reply = answer.reply;
         slot->outcome = reply.reason == reason::collision                     ? Slot::collided
                         : reply.decoded() || reply.reason == reason::too_weak ? Slot::unclear
                                                                               : Slot::empty;
@@ -126,7 +126,7 @@ void Conversation::after_epc(const Handshake& slot, uint32_t rn16)
     if (!slot.wants_handle)
         return slot.after(outcome, std::nullopt);
     ask(encode(ReqRn{rn16}), [outcome, after = slot.after](const Answer& answer) {
-        const Reply& reply = answer.reply;
+        const ReplyOutcome& reply = answer.reply;
         after(outcome, reply.decoded() ? std::optional(parse_access_reply(reply.bits).handle)
                                        : std::nullopt);
     });

@@ -42,7 +42,7 @@ void ReplyListener::begin(const Exchange& exchange, const Step& step)
             exchange.sample_rate;
 }
 
-Glimpse ReplyListener::tag_at_speed(double speed) const
+ReplyPreview ReplyListener::tag_at_speed(double speed) const
 {
     const Link& link = d_exchange.link;
     // Gen2 allows 2 us either way, beyond the clock's error.
@@ -51,7 +51,7 @@ Glimpse ReplyListener::tag_at_speed(double speed) const
             link.blf_hz * speed};
 }
 
-double ReplyListener::end_s(const Glimpse& tag, int bits) const
+double ReplyListener::end_s(const ReplyPreview& tag, int bits) const
 {
     return tag.time_s + d_exchange.link.reply_s(bits) * d_exchange.link.blf_hz / tag.blf_hz;
 }
@@ -67,11 +67,11 @@ void ReplyListener::await(int bits, int known)
 
 bool ReplyListener::look(int bits, int64_t until)
 {
-    const auto glimpse =
-        d_prompt.glimpse(d_exchange, d_gate.open_window(d_exchange.start_offset, until), bits);
-    if (!glimpse || !glimpse->sure)
+    const auto preview =
+        d_prompt.preview(d_exchange, d_gate.open_window(d_exchange.start_offset, until), bits);
+    if (!preview || !preview->sure)
         return false;
-    d_tag = *glimpse;
+    d_tag = *preview;
     if (d_kind == ReplyKind::epc && bits >= first_look_bits)
         d_reply_bits = 32 + 16 * gen2::epc_words(d_tag.bits);
     return d_seen = true;
@@ -84,7 +84,7 @@ bool ReplyListener::is_complete(int64_t now)
     while (now >= d_due && d_awaited_bits < d_reply_bits) {
         const int known = d_awaited_bits;
         if (!d_urgent) {
-            const Reply reply = answer().reply;
+            const ReplyOutcome reply = answer().reply;
             if ((reply.decoded() && !reply.repaired) || reply.reason == reason::no_reply)
                 return true;
             await(std::min(2 * known, d_reply_bits), 0);
@@ -113,11 +113,11 @@ Answer ReplyListener::answer(Samples window)
     if (d_urgent && d_kind == ReplyKind::rn16) {
         answer.reply = d_prompt.decode(d_exchange, window);
     } else if (d_kind != ReplyKind::none) {
-        Read read = (d_urgent ? d_prompt : d_thorough).read(d_exchange, window);
+        DecodedExchange read = (d_urgent ? d_prompt : d_thorough).read(d_exchange, window);
         answer.reply = std::move(read.reply);
         answer.quality = read.quality;
     }
-    const Reply& reply = answer.reply;
+    const ReplyOutcome& reply = answer.reply;
     d_reply_end_s = reply.decoded() ? end_s({reply.time_s, reply.blf_hz}, reply.bits.size())
                                     : d_due / d_exchange.sample_rate;
     // The slot is still a collision, but one of its tags can be acknowledged. Not so after a round
@@ -137,15 +137,15 @@ bool ReplyListener::may_be_answering(int64_t now)
 
 double ReplyListener::t2_after_s(double cycles) const
 {
-    const Glimpse tag = d_seen ? d_tag : tag_at_speed(1 + d_exchange.link.clock_tolerance());
+    const ReplyPreview tag = d_seen ? d_tag : tag_at_speed(1 + d_exchange.link.clock_tolerance());
     return end_s(tag, d_reply_bits) + cycles / tag.blf_hz;
 }
 
 bool ReplyListener::early_bit(int index, int64_t now)
 {
-    const auto glimpse =
-        d_prompt.glimpse(d_exchange, d_gate.open_window(d_exchange.start_offset, now), index + 1);
-    return glimpse && glimpse->bits[index];
+    const auto preview =
+        d_prompt.preview(d_exchange, d_gate.open_window(d_exchange.start_offset, now), index + 1);
+    return preview && preview->bits[index];
 }
 
 } // namespace rfprint

@@ -37,8 +37,8 @@ public:
     double reply_end_s() const { return d_reply_end_s; }
 
 private:
-    double end_s(const Glimpse& tag, int bits) const;
-    Glimpse tag_at_speed(double speed) const;
+    double end_s(const ReplyPreview& tag, int bits) const;
+    ReplyPreview tag_at_speed(double speed) const;
     bool look(int bits, int64_t until);
     void await(int bits, int known);
 
@@ -47,7 +47,7 @@ private:
     Exchange d_exchange;
     ReplyKind d_kind = ReplyKind::none;
     bool d_urgent = false, d_seen = false;
-    Glimpse d_tag{};
+    ReplyPreview d_tag{};
     int d_reply_bits = 0, d_awaited_bits = 0;
     int64_t d_due = 0;
     double d_reply_end_s = 0;

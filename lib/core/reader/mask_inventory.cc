@@ -271,12 +271,12 @@ void MaskInventory::split(SearchGroup& group, const BitQuestion& question)
 void MaskInventory::confirm(const Group& group, const TagMemory& memory)
 {
     select(group);
-    struct Tally {
+    struct AnswerCount {
         size_t waiting = 0;
         bool unclear = false;
         std::set<uint32_t> refuted;
     };
-    const auto tally = std::make_shared<Tally>();
+    const auto tally = std::make_shared<AnswerCount>();
     const auto conclude = [this, group, memory, tally] {
         group->busy = false;
         for (uint32_t bank : tally->refuted)
@@ -340,7 +340,7 @@ void MaskInventory::visit(const std::shared_ptr<KnownTag>& tag, int reads)
         append(steps, selects_for(0, false, tid_bank, 0, tag->memory[1], true), d_asking);
     Step query = query_step(d_reading, Query::all, true);
     query.then = [this, tag](const Answer& answer) {
-        const Reply& reply = answer.reply;
+        const ReplyOutcome& reply = answer.reply;
         d_log.slot(reply.decoded()      ? Slot::read
                    : is_answered(reply) ? Slot::collided
                                         : Slot::empty);

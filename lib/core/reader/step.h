@@ -42,7 +42,7 @@ struct Signalling {
 struct Answer {
     bool heard = false; ///< the command was on the air, whole and when it was meant to be
     Bits command;       ///< as it went out
-    Reply reply;
+    ReplyOutcome reply;
     Quality quality; ///< of a decoded reply, but for an RN16 that waits for its ACK
     double channel_hz = 0;
 };

@@ -35,7 +35,7 @@ void extend(Bits& mask, const Select& select)
 
 } // namespace
 
-void Addressing::interpret(const Exchange& exchange, Reply& reply)
+void Addressing::interpret(const Exchange& exchange, ReplyOutcome& reply)
 {
     const auto select = parse<Select>(exchange.command_bits);
     const bool following = d_question || !d_masks[epc_bank].empty() ||
@@ -121,7 +121,7 @@ void Addressing::note_sl_select(const Select& select)
         use_answers();
 }
 
-void Addressing::name_probed(Reply& reply) const
+void Addressing::name_probed(ReplyOutcome& reply) const
 {
     if (reply.type == reply_type::none || (d_sl_is_answerer && d_answers.conflicts() > 0))
         return;
@@ -130,7 +130,7 @@ void Addressing::name_probed(Reply& reply) const
         reply.named_tid = d_sl_is_answerer ? d_tid : d_sl_masks[tid_bank];
 }
 
-void Addressing::note_answer(const Query& query, Reply& reply)
+void Addressing::note_answer(const Query& query, ReplyOutcome& reply)
 {
     const BitQuestion& question = *d_question;
     const bool answered = is_answered(reply);
@@ -164,7 +164,7 @@ void Addressing::use_answers()
     }
 }
 
-void Addressing::name_from_answers(Reply& reply)
+void Addressing::name_from_answers(ReplyOutcome& reply)
 {
     use_answers();
     if (reply.type != reply_type::rn16)

@@ -16,16 +16,16 @@ class Addressing
 {
 public:
     /// Give it every exchange, in order. An RN16 whose tag is known becomes a read of its EPC.
-    void interpret(const Exchange& exchange, Reply& reply);
+    void interpret(const Exchange& exchange, ReplyOutcome& reply);
 
 private:
     void forget_selects();
     void note_select(const gen2::Select& select);
-    void note_answer(const gen2::Query& query, Reply& reply);
+    void note_answer(const gen2::Query& query, ReplyOutcome& reply);
     void note_sl_select(const gen2::Select& select);
     void use_answers();
-    void name_from_answers(Reply& reply);
-    void name_probed(Reply& reply) const;
+    void name_from_answers(ReplyOutcome& reply);
+    void name_probed(ReplyOutcome& reply) const;
 
     double d_unbroken_until_s = 0;     ///< a command that comes later may follow one that we missed
     using Masks = std::array<Bits, 4>; ///< for each bank, from its start

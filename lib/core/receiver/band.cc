@@ -84,7 +84,7 @@ public:
         find_carriers(std::max({d_origin, end - d_frame, d_looked - d_frame / 8}), end);
         advance(end);
         feed_centre(end);
-        for (Channel& channel : d_channels)
+        for (FollowedChannel& channel : d_channels)
             close(*channel.lane);
         d_channels.clear();
         close_centre();
@@ -102,7 +102,7 @@ public:
         d_frequency = hz;
         if (d_centre)
             d_centre->set_frequency(hz);
-        for (Channel& channel : d_channels)
+        for (FollowedChannel& channel : d_channels)
             tell_frequency(channel);
     }
 
@@ -113,7 +113,7 @@ public:
     }
 
 private:
-    struct Channel {
+    struct FollowedChannel {
         double hz;
         float power;
         Downconverter converter;
@@ -154,7 +154,7 @@ private:
     bool place(const Peak& peak)
     {
         const double near_hz = peak.steady ? same_steady_hz : same_modulated_hz;
-        for (Channel& channel : d_channels)
+        for (FollowedChannel& channel : d_channels)
             if (d_finder.apart_hz(channel.hz, peak.hz) < near_hz) {
                 channel.last_seen = d_frames;
                 channel.power = peak.steady ? peak.power : channel.power;
@@ -176,9 +176,9 @@ private:
         if (!d_channels.empty()) {
             feed_centre(d_done);
             feed_centre(to);
-            for (Channel& channel : d_channels)
+            for (FollowedChannel& channel : d_channels)
                 feed(channel, to);
-            std::erase_if(d_channels, [&](Channel& channel) {
+            std::erase_if(d_channels, [&](FollowedChannel& channel) {
                 const bool gone = d_frames - channel.last_seen >= frames_missed;
                 if (gone)
                     close(*channel.lane);
@@ -193,7 +193,7 @@ private:
     void choose_width()
     {
         const bool wide = d_last_off_centre && d_done - *d_last_off_centre < wide_for_s * d_rate;
-        const auto at_centre = [&](const Channel& one) { return is_at_centre(one); };
+        const auto at_centre = [&](const FollowedChannel& one) { return is_at_centre(one); };
         if (wide == d_wide || (!wide && std::ranges::any_of(d_channels, at_centre)))
             return;
         d_wide = wide;
@@ -204,7 +204,7 @@ private:
         d_centre.reset();
     }
 
-    bool is_at_centre(const Channel& channel) const
+    bool is_at_centre(const FollowedChannel& channel) const
     {
         return std::abs(channel.hz) < d_finder.centre_hz();
     }
@@ -216,13 +216,16 @@ private:
         const auto nearer = [&](double other_hz) {
             return other_hz != own_hz && d_finder.apart_hz(other_hz, hz) < std::abs(offset_hz);
         };
-        return !(d_centre && nearer(0)) && std::ranges::none_of(d_channels, nearer, &Channel::hz);
+        return !(d_centre && nearer(0)) &&
+               std::ranges::none_of(d_channels, nearer, &FollowedChannel::hz);
     }
 
     /// Two carriers on either side of the centre can average out to it.
     bool is_centres(double offset_hz) const
     {
-        const auto is_heard = [](const Channel& one) { return std::abs(one.hz) < gate_width_hz; };
+        const auto is_heard = [](const FollowedChannel& one) {
+            return std::abs(one.hz) < gate_width_hz;
+        };
         return is_nearest(0, offset_hz) && (d_frames - d_centre_seen < frames_missed ||
                                             std::ranges::none_of(d_channels, is_heard));
     }
@@ -272,7 +275,7 @@ private:
         feed_centre(d_done);
         d_channels.push_back(
             {peak.hz, peak.power, {d_rate, peak.hz}, d_frames, d_frames, d_done == d_origin});
-        Channel& channel = d_channels.back();
+        FollowedChannel& channel = d_channels.back();
         const int64_t decimation = channel.converter.decimation();
         const int64_t first = std::max(d_done, d_origin + Downconverter::longest_reach(d_rate));
         channel.lane = std::make_unique<Lane>(
@@ -288,26 +291,26 @@ private:
     }
 
     /// The offset as it is reported. The error of its measure is a few tens of hertz.
-    double reported_hz(const Channel& channel) const
+    double reported_hz(const FollowedChannel& channel) const
     {
         return is_at_centre(channel) ? 0 : 1e3 * std::round(channel.hz / 1e3);
     }
 
-    void tell_frequency(Channel& channel) const
+    void tell_frequency(FollowedChannel& channel) const
     {
         channel.lane->set_frequency(d_frequency > 0 ? d_frequency + reported_hz(channel) : 0);
     }
 
     /// At a hop, both carriers can show in one frame.
-    static bool on_air_together(const Channel& a, const Channel& b)
+    static bool on_air_together(const FollowedChannel& a, const FollowedChannel& b)
     {
         return std::min(a.last_seen, b.last_seen) > std::max(a.first_seen, b.first_seen);
     }
 
-    void feed(Channel& channel, int64_t to)
+    void feed(FollowedChannel& channel, int64_t to)
     {
         double nearest_hz = std::numeric_limits<double>::infinity();
-        for (const Channel& other : d_channels)
+        for (const FollowedChannel& other : d_channels)
             if (&other != &channel && on_air_together(channel, other))
                 nearest_hz = std::min(nearest_hz, d_finder.apart_hz(other.hz, channel.hz));
         Downconverter& converter = channel.converter;
@@ -323,7 +326,7 @@ private:
         channel.lane->push(d_converted);
     }
 
-    void pass_on(Channel& channel, const Exchange& exchange, Samples window)
+    void pass_on(FollowedChannel& channel, const Exchange& exchange, Samples window)
     {
         const bool commanded = !exchange.command_bits.empty();
         if (!commanded && !channel.from_the_start)
@@ -347,10 +350,10 @@ private:
     }
 
     /// The lowest number that no other carrier on the air has.
-    int free_reader(const Channel& channel) const
+    int free_reader(const FollowedChannel& channel) const
     {
         int reader = d_centre && d_last_at_centre > channel.first_seen + 1;
-        const auto has_it = [&](const Channel& other) {
+        const auto has_it = [&](const FollowedChannel& other) {
             return other.reader == reader &&
                    (on_air_together(channel, other) || other.last_seen == d_frames);
         };
@@ -373,7 +376,8 @@ private:
     int64_t d_frames = 0, d_centre_seen = -frames_missed, d_last_at_centre = 0;
 
     std::unique_ptr<Lane> d_centre; ///< unless `d_wide`
-    std::list<Channel> d_channels;  ///< oldest first, so that a hopping reader stays in order
+    std::list<FollowedChannel>
+        d_channels; ///< oldest first, so that a hopping reader stays in order
     std::optional<int64_t> d_last_off_centre;
     bool d_wide = false, d_heard_carrier = false;
 };

@@ -17,31 +17,32 @@ namespace
 constexpr double above_noise = 2.5;
 
 /// A second tag spoils the fit along the first one's line, or shows across it.
-bool second_tag(const Reading& reading, const Channel& channel)
+bool second_tag(const ReplyFit& fit, const Channel& channel)
 {
     const double floor = above_noise * channel.quiet_power;
-    const double misfit_of_one_tag = 0.05 + 0.15 / square(reading.chip());
-    return (misfit(reading) > misfit_of_one_tag && reading.scatter_power() > floor) ||
+    const double misfit_of_one_tag = 0.05 + 0.15 / square(fit.chip());
+    return (misfit(fit) > misfit_of_one_tag && fit.scatter_power() > floor) ||
            (channel.off_axis_power > 0.03 * channel.on_axis_power &&
             channel.off_axis_power > floor);
 }
 
-void describe(const Exchange& exchange, size_t window_size, Finding& finding, Reply& reply)
+void describe(const Exchange& exchange, size_t window_size, SearchResult& result,
+              ReplyOutcome& reply)
 {
-    const Reading& reading = finding.reading;
-    const Track& track = reading.track;
+    const ReplyFit& fit = result.fit;
+    const Track& track = fit.track;
     const int per_cell = track.code->chips_per_cell();
-    reply.time_s = exchange.seconds_at(reading.start());
-    reply.blf_hz = exchange.sample_rate / (2 * reading.chip());
+    reply.time_s = exchange.seconds_at(fit.start());
+    reply.blf_hz = exchange.sample_rate / (2 * fit.chip());
     reply.cycles_per_bit = track.code->miller();
-    reply.amplitude = track.polarity * reading.level / reading.cell_samples();
-    reply.repaired = finding.repaired;
-    reply.chips.resize(reading.cells() * per_cell);
+    reply.amplitude = track.polarity * fit.level / fit.cell_samples();
+    reply.repaired = result.repaired;
+    reply.chips.resize(fit.cells() * per_cell);
     reply.chip_starts.resize(reply.chips.size() + 1);
     uint8_t* chip = reply.chips.data();
     float* start = reply.chip_starts.data();
-    for (int k = 0; k < reading.cells(); ++k) {
-        const int sign = reading.signs[k];
+    for (int k = 0; k < fit.cells(); ++k) {
+        const int sign = fit.signs[k];
         const double length = (track.starts[k + 1] - track.starts[k]) / per_cell;
         for (int i = 0; i < per_cell; i += 2) {
             *chip++ = sign > 0;
@@ -50,9 +51,9 @@ void describe(const Exchange& exchange, size_t window_size, Finding& finding, Re
             *start++ = track.starts[k] + (i + 1) * length;
         }
     }
-    *start = std::min<double>(track.starts[reading.cells()], window_size);
+    *start = std::min<double>(track.starts[fit.cells()], window_size);
     reply.chip_starts.front() = std::max(reply.chip_starts.front(), 0.0f);
-    reply.bits = std::move(finding.reading.bits);
+    reply.bits = std::move(result.fit.bits);
 }
 
 } // namespace
@@ -62,33 +63,34 @@ class Decoder::Impl
 public:
     explicit Impl(Effort effort) : d_search(effort) {}
 
-    Reply decode(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+    ReplyOutcome decode(const Exchange& exchange, const Channel& channel,
+                        std::span<const float> baseband)
     {
         const ReplyKind kind = classify_command(exchange.command_bits).reply;
-        Reply reply;
+        ReplyOutcome reply;
         reply.time_s = exchange.command_end_s;
         if (kind == ReplyKind::none)
             return reply;
 
-        Finding finding = find(exchange, channel, baseband);
-        const bool collided = finding.present && second_tag(finding.reading, channel);
-        const double reply_end_s = finding.present ? exchange.seconds_at(finding.reading.end()) : 0;
-        if (finding.accepted) {
-            const size_t length = finding.reading.bits.size();
+        SearchResult result = find(exchange, channel, baseband);
+        const bool collided = result.present && second_tag(result.fit, channel);
+        const double reply_end_s = result.present ? exchange.seconds_at(result.fit.end()) : 0;
+        if (result.accepted) {
+            const size_t length = result.fit.bits.size();
             // A reply with a CRC stands by itself; an RN16 from two tags is nobody's.
             if (length > 16 || !collided) {
                 reply.type = length == 16       ? reply_type::rn16
                              : can_be_epc(kind) ? reply_type::epc
                                                 : reply_type::other;
                 reply.contested = collided || (kind == ReplyKind::epc && d_slot_collided);
-                describe(exchange, baseband.size(), finding, reply);
+                describe(exchange, baseband.size(), result, reply);
             }
         }
-        if (!reply.decoded() && (kind != ReplyKind::any || finding.present)) {
+        if (!reply.decoded() && (kind != ReplyKind::any || result.present)) {
             reply.type = reply_type::failure;
-            reply.reason = collided && (kind == ReplyKind::rn16 || finding.accepted)
+            reply.reason = collided && (kind == ReplyKind::rn16 || result.accepted)
                                ? reason::collision
-                               : explain(exchange, channel, baseband.size(), kind, finding);
+                               : explain(exchange, channel, baseband.size(), kind, result);
         }
         const bool slot = kind == ReplyKind::rn16;
         d_slot_collided = slot && reply.reason == reason::collision;
@@ -101,32 +103,33 @@ public:
     Addressing addressing;
 
 private:
-    Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband)
+    SearchResult find(const Exchange& exchange, const Channel& channel,
+                      std::span<const float> baseband)
     {
         if (exchange.link.known())
             d_link = exchange.link;
-        Finding finding = d_search.find(exchange, channel, baseband, d_link);
+        SearchResult result = d_search.find(exchange, channel, baseband, d_link);
         if (exchange.link.known())
-            return finding;
-        if (!finding.accepted && d_link.known() && !d_link_confirmed)
-            finding = d_search.find(exchange, channel, baseband, Link{});
-        if (finding.accepted && !d_link_confirmed) {
-            d_link = finding.link;
-            d_link_confirmed = finding.reading.bits.size() > 16;
+            return result;
+        if (!result.accepted && d_link.known() && !d_link_confirmed)
+            result = d_search.find(exchange, channel, baseband, Link{});
+        if (result.accepted && !d_link_confirmed) {
+            d_link = result.link;
+            d_link_confirmed = result.fit.bits.size() > 16;
         }
-        return finding;
+        return result;
     }
 
     std::string_view explain(const Exchange& exchange, const Channel& channel, size_t window_size,
-                             ReplyKind kind, const Finding& finding) const
+                             ReplyKind kind, const SearchResult& result) const
     {
         if (d_link.known() && d_link.chip_s() * exchange.sample_rate < fewest_samples_per_chip)
             return reason::undersampled;
         if (exchange.clipped)
             return reason::clipping;
         const bool active =
-            finding.faint || channel.on_axis_power > above_noise * channel.quiet_power;
-        if (cut_short(exchange, window_size, finding)) {
+            result.faint || channel.on_axis_power > above_noise * channel.quiet_power;
+        if (cut_short(exchange, window_size, result)) {
             if (exchange.closed_by == closed_by::carrier_off)
                 return reason::no_carrier;
             if (exchange.closed_by == closed_by::end_of_stream)
@@ -134,7 +137,7 @@ private:
             if (active && exchange.closed_by == closed_by::command)
                 return reason::interrupted;
         }
-        if (kind == ReplyKind::epc && d_slot_interrupted && !finding.present)
+        if (kind == ReplyKind::epc && d_slot_interrupted && !result.present)
             return reason::interrupted;
         if (kind == ReplyKind::rn16 && active)
             return channel.on_axis_power > 3 * above_noise * channel.quiet_power ? reason::collision
@@ -148,16 +151,15 @@ private:
     }
 
     /// Whether the window closed before the reply could end.
-    bool cut_short(const Exchange& exchange, size_t window_size, const Finding& finding) const
+    bool cut_short(const Exchange& exchange, size_t window_size, const SearchResult& result) const
     {
         const Link link = d_link.known() ? d_link : Link{slowest_blf_hz};
-        if (finding.present) {
-            const Reading& reading = finding.reading;
+        if (result.present) {
+            const ReplyFit& fit = result.fit;
             const bool has_pc = classify_command(exchange.command_bits).reply == ReplyKind::epc;
-            const int bits = has_pc ? announced_length(reading.bits) : reading.bits.size();
-            return reading.track.ran_out &&
-                   reading.start() + reading.chip() * reading.track.code->chips_for(bits) >
-                       window_size;
+            const int bits = has_pc ? announced_length(fit.bits) : fit.bits.size();
+            return fit.track.ran_out &&
+                   fit.start() + fit.chip() * fit.track.code->chips_for(bits) > window_size;
         }
         const int bits = link.preamble_bits() + reply_lengths(exchange.command_bits).front() + 1;
         return exchange.position_at(exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) +
@@ -174,18 +176,18 @@ private:
 Decoder::Decoder(Effort effort) : d_impl(std::make_unique<Impl>(effort)) {}
 Decoder::~Decoder() = default;
 
-Reply Decoder::decode(const Exchange& exchange, const Channel& channel,
-                      std::span<const float> baseband)
+ReplyOutcome Decoder::decode(const Exchange& exchange, const Channel& channel,
+                             std::span<const float> baseband)
 {
-    Reply reply = d_impl->decode(exchange, channel, baseband);
+    ReplyOutcome reply = d_impl->decode(exchange, channel, baseband);
     d_impl->addressing.interpret(exchange, reply);
     return reply;
 }
 
-std::optional<Glimpse> Decoder::glimpse(const Exchange& exchange, const Channel& channel,
-                                        std::span<const float> baseband, int bits)
+std::optional<ReplyPreview> Decoder::preview(const Exchange& exchange, const Channel& channel,
+                                             std::span<const float> baseband, int bits)
 {
-    return d_impl->search().glimpse(exchange, channel, baseband, bits);
+    return d_impl->search().preview(exchange, channel, baseband, bits);
 }
 
 } // namespace rfprint

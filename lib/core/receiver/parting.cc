@@ -18,13 +18,12 @@ constexpr int directions = 10;
 constexpr double largest_misfit = 0.15;
 constexpr float least_cell = 0.25;
 
-bool is_one_tag(const Reading& reading)
+bool is_one_tag(const ReplyFit& fit)
 {
-    for (int k = 0; k < reading.cells(); ++k)
-        if (reading.signs[k] &&
-            reading.signs[k] * reading.track.values[k] < least_cell * reading.level)
+    for (int k = 0; k < fit.cells(); ++k)
+        if (fit.signs[k] && fit.signs[k] * fit.track.values[k] < least_cell * fit.level)
             return false;
-    return misfit(reading) < largest_misfit;
+    return misfit(fit) < largest_misfit;
 }
 
 } // namespace
@@ -38,7 +37,7 @@ struct Parter::Parts {
 Parter::Parter() : d_parts(std::make_unique<Parts>()) {}
 Parter::~Parter() = default;
 
-void Parter::part(const Exchange& exchange, Samples window, Reply& reply)
+void Parter::part(const Exchange& exchange, Samples window, ReplyOutcome& reply)
 {
     if (reply.reason != reason::collision || !exchange.link.known() ||
         classify_command(exchange.command_bits).reply != ReplyKind::rn16)
@@ -60,9 +59,9 @@ void Parter::part(const Exchange& exchange, Samples window, Reply& reply)
             mixed[i] = a * along[i] + b * across[i];
         Channel seen = channel;
         seen.quiet_power *= square(a) + square(b);
-        Finding finding = search.find(exchange, seen, mixed, exchange.link);
-        if (finding.accepted && is_one_tag(finding.reading))
-            found.emplace_back(misfit(finding.reading), std::move(finding.reading.bits));
+        SearchResult result = search.find(exchange, seen, mixed, exchange.link);
+        if (result.accepted && is_one_tag(result.fit))
+            found.emplace_back(misfit(result.fit), std::move(result.fit.bits));
     }
     std::ranges::sort(found, {}, [](const auto& one) { return one.first; });
     for (auto& [_, bits] : found)

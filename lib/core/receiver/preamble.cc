@@ -11,14 +11,14 @@ namespace
 {
 
 /// Correlating with chips is a weighted sum of the integral at their edges.
-struct Edge {
+struct WeightedEdge {
     int chip;
     float weight;
 };
 
-std::vector<Edge> edges_of(std::span<const int8_t> chips)
+std::vector<WeightedEdge> edges_of(std::span<const int8_t> chips)
 {
-    std::vector<Edge> edges;
+    std::vector<WeightedEdge> edges;
     edges.reserve(chips.size() + 1);
     for (int k = 0; k <= std::ssize(chips); ++k)
         if (const int weight = (k ? chips[k - 1] : 0) - (k < std::ssize(chips) ? chips[k] : 0))
@@ -27,15 +27,15 @@ std::vector<Edge> edges_of(std::span<const int8_t> chips)
 }
 
 /// The correlation for each start from `first` on, a sample apart. Returns the largest magnitude.
-RFPRINT_VECTORISED float correlate(const float* integral, std::span<const Edge> edges, double first,
-                                   double chip, std::span<float> scores)
+RFPRINT_VECTORISED float correlate(const float* integral, std::span<const WeightedEdge> edges,
+                                   double first, double chip, std::span<float> scores)
 {
     float* out = scores.data();
     const int count = scores.size();
     // A row of starts stays in registers. The last one reads into the integral's padding.
     const auto row = [&]<int vectors>(int from) __attribute__((always_inline)) {
         std::array<Float8, vectors> sums{};
-        for (const Edge& edge : edges) {
+        for (const WeightedEdge& edge : edges) {
             const double position = first + edge.chip * chip;
             const long whole = static_cast<long>(position);
             const float* at = integral + whole + from;
@@ -62,7 +62,7 @@ std::vector<double> likely_tones(const Integral& integral, const SearchArea& are
     std::vector<int8_t> tone(chips);
     for (int k = 0; k < chips; ++k)
         tone[k] = k % 2 ? -1 : 1;
-    const std::vector<Edge> edges = edges_of(tone);
+    const std::vector<WeightedEdge> edges = edges_of(tone);
     const double step = 0.5 / chips,
                  first = std::max((area.earliest + area.latest) / 2 + 0.2 * chips * area.chip, 0.0);
     std::vector<std::pair<float, double>> peaks;
@@ -85,7 +85,7 @@ std::vector<double> likely_tones(const Integral& integral, const SearchArea& are
 std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& code,
                                      const SearchArea& area, size_t count)
 {
-    const std::vector<Edge> edges = edges_of(code.preamble_chips());
+    const std::vector<WeightedEdge> edges = edges_of(code.preamble_chips());
     const double chips = code.preamble_chips().size();
     // Neighbouring clocks part by this fraction of a chip over the whole preamble.
     const double step = (count > 1 ? 0.25 : 0.42) / chips;

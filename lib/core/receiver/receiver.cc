@@ -10,28 +10,29 @@ std::span<float> WindowReader::baseband_for(Samples window)
     return {d_baseband.data(), window.size()};
 }
 
-Reply WindowReader::decode(const Exchange& exchange, Samples window)
+ReplyOutcome WindowReader::decode(const Exchange& exchange, Samples window)
 {
     const std::span baseband = baseband_for(window);
-    Reply reply =
+    ReplyOutcome reply =
         d_decoder.decode(exchange, d_demodulator.demodulate(exchange, window, baseband), baseband);
     if (d_is_coherent)
         d_parter.part(exchange, window, reply);
     return reply;
 }
 
-std::optional<Glimpse> WindowReader::glimpse(const Exchange& exchange, Samples window, int bits)
+std::optional<ReplyPreview> WindowReader::preview(const Exchange& exchange, Samples window,
+                                                  int bits)
 {
     const std::span baseband = baseband_for(window);
-    return d_decoder.glimpse(exchange, d_demodulator.demodulate(exchange, window, baseband),
+    return d_decoder.preview(exchange, d_demodulator.demodulate(exchange, window, baseband),
                              baseband, bits);
 }
 
-Read WindowReader::read(const Exchange& exchange, Samples window)
+DecodedExchange WindowReader::read(const Exchange& exchange, Samples window)
 {
     const std::span baseband = baseband_for(window);
-    Read read{exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window,
-              baseband};
+    DecodedExchange read{
+        exchange, d_demodulator.demodulate(exchange, window, baseband), {}, {}, window, baseband};
     read.reply = d_decoder.decode(exchange, read.channel, baseband);
     if (d_is_coherent)
         d_parter.part(exchange, window, read.reply);
@@ -52,7 +53,7 @@ void Receiver::handle(const Source& source, const Exchange& exchange, Samples wi
     d_tally.commands += !exchange.command_bits.empty();
     if (d_epcs_only && !d_filters[source.reader].wants(exchange.command_bits) && d_tally.epcs > 0)
         return;
-    Read read =
+    DecodedExchange read =
         d_readers.try_emplace(source.reader, d_projection).first->second.read(exchange, window);
     read.source = source;
     if (d_tally.epcs == 0) {

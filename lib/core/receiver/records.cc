@@ -40,7 +40,7 @@ void validate(const Exchange& exchange)
     require(valid_miller(exchange.link.miller), "miller must be 1, 2, 4 or 8");
 }
 
-void validate(const Reply& reply, size_t window_size)
+void validate(const ReplyOutcome& reply, size_t window_size)
 {
     const auto& starts = reply.chip_starts;
     require(reply.decoded() && binary(reply.bits) && binary(reply.chips) &&

@@ -40,9 +40,9 @@ SearchArea around(const Onset& onset, const LineCode& code, double chip, double 
 
 /// Ranks attempts. In a long reply the preamble is a small part of the energy, but it is what tells
 /// the true start from one a few bits off.
-float merit(const Reading& reading)
+float merit(const ReplyFit& fit)
 {
-    return reading.energy > 0 && !shows_preamble(reading) ? 0.8f * reading.energy : reading.energy;
+    return fit.energy > 0 && !shows_preamble(fit) ? 0.8f * fit.energy : fit.energy;
 }
 
 } // namespace
@@ -57,19 +57,19 @@ struct ReplySearch::Job {
     bool has_crc(size_t bits) const { return bits > 16; }
     bool has_pc() const { return can_be_epc(kind); }
     /// A tone can fake FM0's short preamble, but it is as strong before the reply as during it.
-    bool stands_out(const Reading& reading) const
+    bool stands_out(const ReplyFit& fit) const
     {
-        return shows_preamble(reading) &&
-               (reading.track.code->miller() > 1 ||
-                square(reading.level) > 3 * channel.quiet_power * reading.cell_samples());
+        return shows_preamble(fit) &&
+               (fit.track.code->miller() > 1 ||
+                square(fit.level) > 3 * channel.quiet_power * fit.cell_samples());
     }
     bool timed() const { return !exchange.command_bits.empty(); }
     /// The shortest reply that is at all common.
     int typical_bits() const { return kind == ReplyKind::epc ? 128 : lengths.front(); }
 };
 
-Finding ReplySearch::find(const Exchange& exchange, const Channel& channel,
-                          std::span<const float> baseband, const Link& link)
+SearchResult ReplySearch::find(const Exchange& exchange, const Channel& channel,
+                               std::span<const float> baseband, const Link& link)
 {
     const Job job{exchange, channel, baseband, classify_command(exchange.command_bits).reply,
                   reply_lengths(exchange.command_bits)};
@@ -79,32 +79,31 @@ Finding ReplySearch::find(const Exchange& exchange, const Channel& channel,
     return link.known() ? find_on_link(job, link) : infer_link(job);
 }
 
-std::optional<Glimpse> ReplySearch::glimpse(const Exchange& exchange, const Channel& channel,
-                                            std::span<const float> baseband, int bits)
+std::optional<ReplyPreview> ReplySearch::preview(const Exchange& exchange, const Channel& channel,
+                                                 std::span<const float> baseband, int bits)
 {
     // Miller's last bit stands where the dummy bit would, and is read from its own two cells.
     const bool miller = exchange.link.miller > 1;
     const Job job{
         exchange, channel, baseband, ReplyKind::rn16, {miller ? std::max(bits - 1, 1) : bits}};
     d_integral.assign(baseband);
-    Reading reading = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot),
-                                   as_due(exchange, exchange.link), 1);
-    if (!(reading.energy > 0))
+    ReplyFit fit = best_attempt(job, line_code(exchange.link.miller, exchange.link.pilot),
+                                as_due(exchange, exchange.link), 1);
+    if (!(fit.energy > 0))
         return std::nullopt;
-    Glimpse glimpse{exchange.seconds_at(reading.start()),
-                    exchange.sample_rate / (2 * reading.chip()), reading.bits,
-                    evidence(d_integral, reading) >= evidence_of_a_start};
+    ReplyPreview preview{exchange.seconds_at(fit.start()), exchange.sample_rate / (2 * fit.chip()),
+                         fit.bits, evidence(d_integral, fit) >= evidence_of_a_start};
     if (miller) {
         const auto halves =
-            std::span(reading.track.values).subspan(reading.track.code->preamble_cells().size());
-        glimpse.bits.resize(bits);
+            std::span(fit.track.values).subspan(fit.track.code->preamble_cells().size());
+        preview.bits.resize(bits);
         for (int k = std::max(bits - 2, 0); k < bits; ++k)
-            glimpse.bits[k] = (halves[2 * k] < 0) != (halves[2 * k + 1] < 0);
+            preview.bits[k] = (halves[2 * k] < 0) != (halves[2 * k + 1] < 0);
     }
-    return glimpse;
+    return preview;
 }
 
-Reading ReplySearch::attempt(const Job& job, const LineCode& code, const Preamble& preamble) const
+ReplyFit ReplySearch::attempt(const Job& job, const LineCode& code, const Preamble& preamble) const
 {
     return read_track(follow_clock(d_integral, code, preamble, job.channel.quiet_power,
                                    code.cells_for(job.typical_bits()),
@@ -112,49 +111,49 @@ Reading ReplySearch::attempt(const Job& job, const LineCode& code, const Preambl
                       job.lengths);
 }
 
-Reading ReplySearch::best_attempt(const Job& job, const LineCode& code, const SearchArea& area,
-                                  size_t tries) const
+ReplyFit ReplySearch::best_attempt(const Job& job, const LineCode& code, const SearchArea& area,
+                                   size_t tries) const
 {
-    Reading best;
+    ReplyFit best;
     for (const Preamble& preamble : find_preambles(d_integral, code, area, tries))
-        if (Reading reading = attempt(job, code, preamble); merit(reading) > merit(best))
-            best = std::move(reading);
+        if (ReplyFit fit = attempt(job, code, preamble); merit(fit) > merit(best))
+            best = std::move(fit);
     return best;
 }
 
 /// Refines the clock, and accepts the bits if they are a reply's and pass their checks.
-Finding ReplySearch::conclude(const Job& job, Reading reading, const Link& link) const
+SearchResult ReplySearch::conclude(const Job& job, ReplyFit fit, const Link& link) const
 {
-    if (!(reading.energy > 0))
+    if (!(fit.energy > 0))
         return {};
-    const LineCode& code = *reading.track.code;
-    const Track tracked = reading.track;
-    const int length = reading.bits.size();
+    const LineCode& code = *fit.track.code;
+    const Track tracked = fit.track;
+    const int length = fit.bits.size();
     for (int round = 0; round < 2; ++round) {
-        Reading refined{refine_clock(d_integral, reading.track, reading.signs)};
+        ReplyFit refined{refine_clock(d_integral, fit.track, fit.signs)};
         refined.assume(code.decide(refined.track.values, length));
         // A smooth clock cannot follow a dropped sample, but the filter can.
-        if (refined.energy < 0.97f * reading.energy)
+        if (refined.energy < 0.97f * fit.energy)
             break;
-        const bool settled = refined.bits == reading.bits;
-        reading = std::move(refined);
+        const bool settled = refined.bits == fit.bits;
+        fit = std::move(refined);
         if (settled)
             break;
     }
 
-    Finding finding{std::move(reading), link};
-    Reading& best = finding.reading;
+    SearchResult result{std::move(fit), link};
+    ReplyFit& best = result.fit;
     const double nats = evidence(d_integral, best);
-    finding.faint = nats >= evidence_with_crc;
-    finding.present = finding.accepted = nats >= evidence_without_crc && job.stands_out(best);
+    result.faint = nats >= evidence_with_crc;
+    result.present = result.accepted = nats >= evidence_without_crc && job.stands_out(best);
     if (!job.has_crc(length))
-        return finding;
-    finding.accepted = false;
-    if (!finding.faint)
-        return finding;
+        return result;
+    result.accepted = false;
+    if (!result.faint)
+        return result;
     const Decision decision = code.decide_with_detours(best.track.values, length, repair_detours);
     std::optional<Bits> bits = checked_bits(decision, best.level / best.scatter, job.has_pc());
-    finding.repaired = bits && *bits != decision.bits;
+    result.repaired = bits && *bits != decision.bits;
     // The two answers to Kill differ by one bit in length, which the signal's end cannot settle.
     const int other = length == 32 ? 33 : 32;
     if (!bits && job.kind == ReplyKind::delayed && tracked.cells() >= code.cells_for(other))
@@ -164,12 +163,12 @@ Finding ReplySearch::conclude(const Job& job, Reading reading, const Link& link)
         }
     if (bits) {
         best.assume(std::move(*bits));
-        finding.present = finding.accepted = true;
+        result.present = result.accepted = true;
     }
-    return finding;
+    return result;
 }
 
-Finding ReplySearch::find_on_link(const Job& job, const Link& link)
+SearchResult ReplySearch::find_on_link(const Job& job, const Link& link)
 {
     const LineCode& code = line_code(link.miller, link.pilot);
     const SearchArea due = as_due(job.exchange, link);
@@ -178,21 +177,21 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
         job.baseband.size() < shortest_reply / (1 + widest_clock_error))
         return {};
 
-    Finding best;
+    SearchResult best;
     float best_merit = 0;
-    const auto settled_by = [&](Reading reading) {
+    const auto settled_by = [&](ReplyFit fit) {
         // The CRC is asked only about a better fit, so that it cannot be fished for a pass.
-        if (merit(reading) > best_merit) {
-            best_merit = merit(reading);
-            best = conclude(job, std::move(reading), link);
+        if (merit(fit) > best_merit) {
+            best_merit = merit(fit);
+            best = conclude(job, std::move(fit), link);
         }
         // With no CRC, a fit that leaves more than noise may have the wrong clock or start.
-        return best.accepted && (job.has_crc(best.reading.bits.size()) ||
-                                 best.reading.scatter_power() < 2 * job.channel.quiet_power ||
-                                 misfit(best.reading) < 0.01);
+        return best.accepted &&
+               (job.has_crc(best.fit.bits.size()) ||
+                best.fit.scatter_power() < 2 * job.channel.quiet_power || misfit(best.fit) < 0.01);
     };
     if (job.timed()) {
-        Reading quick = best_attempt(job, code, due, 1);
+        ReplyFit quick = best_attempt(job, code, due, 1);
         // The filter's clock is too rough for the SNR on a long subcarrier or with few samples.
         const bool clear = quick.energy > 0 && clear_cell_snr * misfit(quick) < 1 &&
                            (d_effort == Effort::prompt || (link.miller < 4 && due.chip >= 8));
@@ -212,10 +211,9 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
     }
 
     // A reply that came when due, and leaves nothing but noise, has been found. It is just weak.
-    if (job.timed() && job.kind != ReplyKind::delayed && best.reading.energy > 0 &&
-        shows_preamble(best.reading) &&
-        best.reading.scatter_power() < 1.5 * job.channel.quiet_power &&
-        evidence(d_integral, best.reading) >= evidence_of_a_start)
+    if (job.timed() && job.kind != ReplyKind::delayed && best.fit.energy > 0 &&
+        shows_preamble(best.fit) && best.fit.scatter_power() < 1.5 * job.channel.quiet_power &&
+        evidence(d_integral, best.fit) >= evidence_of_a_start)
         return best;
 
     // The reply may be delayed, or the tag outside the standard's limits.
@@ -231,11 +229,11 @@ Finding ReplySearch::find_on_link(const Job& job, const Link& link)
     return best;
 }
 
-Finding ReplySearch::infer_link(const Job& job)
+SearchResult ReplySearch::infer_link(const Job& job)
 {
     // Nominal clocks close enough that their searches overlap.
     constexpr double spacing = 1.25, clock_error = 0.13;
-    std::array<Reading, 4> best_by_code;
+    std::array<ReplyFit, 4> best_by_code;
     for (double blf_hz = slowest_blf_hz * 0.88; blf_hz < fastest_blf_hz * 1.3; blf_hz *= spacing) {
         const double chip = job.exchange.sample_rate / (2 * blf_hz);
         if (chip < fewest_samples_per_chip)
@@ -245,30 +243,30 @@ Finding ReplySearch::infer_link(const Job& job)
             const Onset onset = find_onset(d_integral, chip, length / (1 + clock_error));
             if (onset.step < 3)
                 continue;
-            Reading& best = best_by_code[std::countr_zero(static_cast<unsigned>(miller))];
+            ReplyFit& best = best_by_code[std::countr_zero(static_cast<unsigned>(miller))];
             for (bool pilot : {false, true}) {
                 const LineCode& code = line_code(miller, pilot);
-                Reading reading =
+                ReplyFit fit =
                     best_attempt(job, code, around(onset, code, chip, clock_error), thorough_tries);
-                if (merit(reading) > merit(best))
-                    best = std::move(reading);
+                if (merit(fit) > merit(best))
+                    best = std::move(fit);
             }
         }
     }
     // One code can pass for another, but not with a good CRC.
     std::sort(best_by_code.begin(), best_by_code.end(),
-              [](const Reading& a, const Reading& b) { return merit(a) > merit(b); });
-    Finding best;
-    for (Reading& reading : best_by_code) {
-        if (!(reading.energy > 0))
+              [](const ReplyFit& a, const ReplyFit& b) { return merit(a) > merit(b); });
+    SearchResult best;
+    for (ReplyFit& fit : best_by_code) {
+        if (!(fit.energy > 0))
             break;
-        const LineCode& code = *reading.track.code;
-        const Link link{job.exchange.sample_rate / (2 * reading.chip()), code.miller(),
+        const LineCode& code = *fit.track.code;
+        const Link link{job.exchange.sample_rate / (2 * fit.chip()), code.miller(),
                         &code == &line_code(code.miller(), true)};
-        Finding finding = conclude(job, std::move(reading), link);
-        const bool checked = finding.accepted && job.has_crc(finding.reading.bits.size());
+        SearchResult result = conclude(job, std::move(fit), link);
+        const bool checked = result.accepted && job.has_crc(result.fit.bits.size());
         if (checked || !best.link.known())
-            best = std::move(finding);
+            best = std::move(result);
         if (checked)
             break;
     }

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #pragma once
 
-#include "reading.h"
+#include "reply_fit.h"
 
 #include <rfprint/core/decoder.h>
 
 namespace rfprint
 {
 
-struct Finding {
-    Reading reading;
+struct SearchResult {
+    ReplyFit fit;
     Link link;
     bool faint = false;    ///< more like a reply than noise is, short of proof
-    bool present = false;  ///< the reading is of a reply, not of noise
+    bool present = false;  ///< the fit is of a reply, not of noise
     bool accepted = false; ///< and its bits passed what checks they have
     bool repaired = false;
 };
@@ -25,20 +25,20 @@ public:
     explicit ReplySearch(Effort effort) : d_effort(effort) {}
 
     /// `link` is unknown if it has to be inferred.
-    Finding find(const Exchange& exchange, const Channel& channel, std::span<const float> baseband,
-                 const Link& link);
-    std::optional<Glimpse> glimpse(const Exchange& exchange, const Channel& channel,
-                                   std::span<const float> baseband, int bits);
+    SearchResult find(const Exchange& exchange, const Channel& channel,
+                      std::span<const float> baseband, const Link& link);
+    std::optional<ReplyPreview> preview(const Exchange& exchange, const Channel& channel,
+                                        std::span<const float> baseband, int bits);
 
 private:
     struct Job;
 
-    Reading attempt(const Job& job, const LineCode& code, const Preamble& preamble) const;
-    Reading best_attempt(const Job& job, const LineCode& code, const SearchArea& area,
-                         size_t tries) const;
-    Finding conclude(const Job& job, Reading reading, const Link& link) const;
-    Finding find_on_link(const Job& job, const Link& link);
-    Finding infer_link(const Job& job);
+    ReplyFit attempt(const Job& job, const LineCode& code, const Preamble& preamble) const;
+    ReplyFit best_attempt(const Job& job, const LineCode& code, const SearchArea& area,
+                          size_t tries) const;
+    SearchResult conclude(const Job& job, ReplyFit fit, const Link& link) const;
+    SearchResult find_on_link(const Job& job, const Link& link);
+    SearchResult infer_link(const Job& job);
 
     Effort d_effort;
     Integral d_integral;

@@ -29,7 +29,7 @@ struct Levels {
 };
 
 /// Level and noise in the middle `share` of each chip, away from the edges.
-RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> baseband,
+RFPRINT_VECTORISED Levels fit_chips(const ReplyOutcome& reply, std::span<const float> baseband,
                                     double chip, double share)
 {
     const int count = reply.chips.size(), last_first = baseband.size();
@@ -79,7 +79,7 @@ RFPRINT_VECTORISED Levels fit_chips(const Reply& reply, std::span<const float> b
 }
 
 /// Level and noise from every sample, against the mean that ideal chips would have over it.
-Levels fit_samples(const Reply& reply, std::span<const float> baseband)
+Levels fit_samples(const ReplyOutcome& reply, std::span<const float> baseband)
 {
     double cross = 0, model = 0, squares = 0;
     const size_t first = std::ceil(reply.chip_starts.front()), end = reply.chip_starts.back();
@@ -133,8 +133,8 @@ RFPRINT_VECTORISED double paper_snr_db(std::span<const float> baseband, bool hig
     return decibels((high_is_one ? highs : lows) * square(distance), scatter);
 }
 
-Quality estimate_quality(const Exchange& exchange, const Channel& channel, const Reply& reply,
-                         std::span<const float> baseband)
+Quality estimate_quality(const Exchange& exchange, const Channel& channel,
+                         const ReplyOutcome& reply, std::span<const float> baseband)
 {
     const float first = reply.chip_starts.front(), last = reply.chip_starts.back();
     const double chip = (last - first) / reply.chips.size();

@@ -51,7 +51,7 @@ void append_source(const Source& source, JsonLine& line)
     line.number("channel_offset_hz", source.channel_offset_hz, 0);
 }
 
-void append_command(const Read& read, const CommandType& type, std::string& lines)
+void append_command(const DecodedExchange& read, const CommandType& type, std::string& lines)
 {
     const Exchange& exchange = read.exchange;
     JsonLine line(lines, "command");
@@ -72,9 +72,9 @@ void append_command(const Read& read, const CommandType& type, std::string& line
 
 } // namespace
 
-void append_trace(const Read& read, bool all, std::string& lines)
+void append_trace(const DecodedExchange& read, bool all, std::string& lines)
 {
-    const Reply& reply = read.reply;
+    const ReplyOutcome& reply = read.reply;
     if (!all && reply.type != reply_type::epc)
         return;
     const CommandType command = classify_command(read.exchange.command_bits);

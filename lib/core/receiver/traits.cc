@@ -130,7 +130,8 @@ struct MeanEdge {
 
 } // namespace
 
-Traits measure_traits(const Exchange& exchange, const Reply& reply, std::span<const float> baseband)
+Traits measure_traits(const Exchange& exchange, const ReplyOutcome& reply,
+                      std::span<const float> baseband)
 {
     const size_t chips = reply.chips.size();
     const double chip = (reply.chip_starts.back() - reply.chip_starts.front()) / chips;

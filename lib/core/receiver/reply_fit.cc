@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "reading.h"
+#include "reply_fit.h"
 #include "core/simd.h"
 
 #include <cmath>
@@ -8,7 +8,7 @@
 namespace rfprint
 {
 
-double Reading::start() const
+double ReplyFit::start() const
 {
     const LineCode& code = *track.code;
     // The filter has settled by the end of the preamble; its first guesses are rough.
@@ -17,7 +17,7 @@ double Reading::start() const
                                              code.first_cell_chip() + code.skipped_chips());
 }
 
-void Reading::assume(Bits other)
+void ReplyFit::assume(Bits other)
 {
     bits = std::move(other);
     signs = track.code->encode(bits);
@@ -35,14 +35,14 @@ void Reading::assume(Bits other)
     energy = sum > 0 ? square(sum) / (count * cell_samples()) : 0;
 }
 
-Reading read_track(Track track, std::span<const int> lengths)
+ReplyFit read_track(Track track, std::span<const int> lengths)
 {
     const LineCode& code = *track.code;
-    Reading reading{std::move(track)};
-    const std::vector<float>& values = reading.track.values;
+    ReplyFit fit{std::move(track)};
+    const std::vector<float>& values = fit.track.values;
     const int shortest = code.cells_for(lengths.front());
-    if (reading.track.cells() < shortest)
-        return reading;
+    if (fit.track.cells() < shortest)
+        return fit;
 
     const auto magnitude = [&](int from, int to) {
         float sum = 0;
@@ -56,7 +56,7 @@ Reading read_track(Track track, std::span<const int> lengths)
     float surplus = 0;
     for (int length : lengths.subspan(1)) {
         const int cells = code.cells_for(length);
-        if (cells > reading.track.cells())
+        if (cells > fit.track.cells())
             break;
         surplus += magnitude(counted, cells) - between_signal_and_noise * (cells - counted);
         counted = cells;
@@ -65,43 +65,43 @@ Reading read_track(Track track, std::span<const int> lengths)
             surplus = 0;
         }
     }
-    reading.assume(code.decide(values, bits));
-    return reading;
+    fit.assume(code.decide(values, bits));
+    return fit;
 }
 
-double evidence(const Integral& integral, const Reading& reading)
+double evidence(const Integral& integral, const ReplyFit& fit)
 {
     // Three looks at the noise for each cell: in its value, in quadrature, and in its mean.
     // The mean is taken against the last cell's, since the carrier may wander.
-    const Track& track = reading.track;
-    double residual = reading.scatter * reading.cells();
+    const Track& track = fit.track;
+    double residual = fit.scatter * fit.cells();
     float before = integral.at(track.starts[0]), last_mean = 0;
-    for (int k = 0; k < reading.cells(); ++k) {
+    for (int k = 0; k < fit.cells(); ++k) {
         const float after = integral.at(track.starts[k + 1]);
         const float mean = after - before;
-        residual += reading.signs[k] ? square(track.quadratures[k]) + square(mean - last_mean) / 2
-                                     : square(track.values[k]);
+        residual += fit.signs[k] ? square(track.quadratures[k]) + square(mean - last_mean) / 2
+                                 : square(track.values[k]);
         before = after;
-        last_mean = reading.signs[k] ? mean : last_mean;
+        last_mean = fit.signs[k] ? mean : last_mean;
     }
-    const double explained = reading.energy * reading.cell_samples();
-    return 1.5 * reading.cells() * std::log1p(explained / residual) -
-           reading.bits.size() * std::numbers::ln2;
+    const double explained = fit.energy * fit.cell_samples();
+    return 1.5 * fit.cells() * std::log1p(explained / residual) -
+           fit.bits.size() * std::numbers::ln2;
 }
 
-bool shows_preamble(const Reading& reading)
+bool shows_preamble(const ReplyFit& fit)
 {
-    const auto known = reading.track.code->preamble_cells();
+    const auto known = fit.track.code->preamble_cells();
     float surplus = 0;
     for (size_t k = 0; k < known.size(); ++k)
         if (known[k] < 0)
-            surplus += -reading.track.values[k] - 0.4f * reading.level;
+            surplus += -fit.track.values[k] - 0.4f * fit.level;
     return surplus > 0;
 }
 
-double misfit(const Reading& reading)
+double misfit(const ReplyFit& fit)
 {
-    return reading.scatter / square(reading.level);
+    return fit.scatter / square(fit.level);
 }
 
 } // namespace rfprint

@@ -9,7 +9,7 @@ namespace rfprint
 {
 
 /// One attempt at a reply: a clock, a length, the likeliest bits, and how well they fit.
-struct Reading {
+struct ReplyFit {
     Track track;
     Bits bits; ///< empty if the track is shorter than any reply
     std::vector<int8_t> signs;
@@ -31,16 +31,16 @@ struct Reading {
 };
 
 /// Decides among `lengths` by where the signal ends, and then on the bits.
-Reading read_track(Track track, std::span<const int> lengths);
+ReplyFit read_track(Track track, std::span<const int> lengths);
 
 /// The log-likelihood ratio, in nats, of "a reply" over "noise of unknown power", less what the
 /// free choice of bits would gain on noise.
-double evidence(const Integral& integral, const Reading& reading);
+double evidence(const Integral& integral, const ReplyFit& fit);
 
 /// Whether the preamble's phase reversals are there, which an interfering tone lacks.
-bool shows_preamble(const Reading& reading);
+bool shows_preamble(const ReplyFit& fit);
 
 /// The power of the residual in the tag's band, as a fraction of the reply's own.
-double misfit(const Reading& reading);
+double misfit(const ReplyFit& fit);
 
 } // namespace rfprint
