@@ -2,37 +2,36 @@
 #include <rfprint/blocks/cluster_decoder.h>
 #include <rfprint/core/trace.h>
 
-#include "pdu_block.h"
+#include "stage.h"
 
 namespace rfprint::blocks
 {
 namespace
 {
 
-class cluster_decoder_impl : public cluster_decoder, public pdu_block
+class cluster_decoder_impl : public cluster_decoder, public stage_block
 {
 public:
-    cluster_decoder_impl() : gr::block("cluster_decoder", no_streams(), no_streams()) {}
+    cluster_decoder_impl()
+        : gr::block("cluster_decoder", no_streams(), no_streams()), stage_block(Stage::decoder)
+    {
+    }
 
 private:
-    void handle(Metadata metadata, const pmt::pmt_t& vector) override
+    void process(Parcel& parcel, Courier& courier) override
     {
-        const auto exchange = metadata.read<Exchange>();
-        validate(exchange);
-        const auto channel = metadata.read<Channel>();
-        ReplyOutcome reply =
-            d_decoders[metadata.reader()].decode(exchange, channel, elements<float>(vector));
+        auto& [exchange, channel, reply, quality, window, baseband, source] = parcel.decoded;
+        reply = d_decoders[source.reader].decode(exchange, channel, baseband);
         if (reply.type == reply_type::none)
             return;
-        // A magnitude has nothing off its axis, and the samples may have been left out on the way.
-        if (reply.reason == reason::collision && channel.off_axis_power > 0 && metadata.has("iq"))
-            d_parter.part(exchange, metadata.get<std::vector<Sample>>("iq"), reply);
-        metadata.write_reply(reply);
-        (reply.decoded() ? d_ok : d_fail).send(metadata.with(vector));
+        // A magnitude has nothing off its axis.
+        if (channel.off_axis_power > 0 && !window.empty())
+            d_parter.part(exchange, window, reply);
+        courier.send(reply.decoded() ? d_ok : d_fail, parcel);
     }
 
     Parter d_parter;
-    Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
+    StagePort d_ok{*this, "ok", stage}, d_fail{*this, "fail", stage};
     std::vector<Decoder> d_decoders = std::vector<Decoder>(most_carriers);
 };
 

@@ -17,12 +17,12 @@ public:
     }
 
 private:
-    void handle(const Exchange& exchange, Samples window) override
+    void handle(const Source& source, const Exchange& exchange, Samples window) override
     {
-        d_out.send(describe(exchange).with(to_pmt(window)));
+        send(d_out, {.exchange = exchange, .window = window, .source = source});
     }
 
-    Outlet d_out{*this, "out"};
+    StagePort d_out{*this, "out", Stage::gate};
 };
 
 } // namespace

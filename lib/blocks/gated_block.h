@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #pragma once
 
+#include "stage.h"
 #include "stream_sink.h"
 
 #include <rfprint/core/band.h>
@@ -18,33 +19,29 @@ protected:
         : stream_sink(sample_rate),
           d_gate(sample_rate,
                  [this, epcs_only](const Source& source, const Exchange& exchange, Samples window) {
-                     d_source = source;
-                     if (!epcs_only || d_filters[source.reader].wants(exchange.command_bits))
-                         handle(exchange, window);
+                     if (epcs_only && !d_filters[source.reader].wants(exchange.command_bits))
+                         return;
+                     handle(source, exchange, window);
+                     d_courier.post_if_many();
                  })
     {
     }
 
-    virtual void handle(const Exchange& exchange, Samples window) = 0;
-    /// Of the exchange that is being handled.
-    const Source& source() const { return d_source; }
+    virtual void handle(const Source& source, const Exchange& exchange, Samples window) = 0;
 
-    Metadata describe(const Exchange& exchange) const
+    void send(StagePort& port, DecodedExchange decoded)
     {
-        Metadata metadata;
-        metadata.write(exchange);
-        metadata.write(d_source);
-        metadata.set("command", classify_command(exchange.command_bits).name);
-        stamp(metadata);
-        return metadata;
+        Parcel parcel{std::move(decoded), host_time_s(), newest_sample_s()};
+        d_courier.send(port, parcel);
     }
 
 private:
     void push(Samples samples) override { d_gate.push(samples); }
     void flush() override { d_gate.flush(); }
     void retuned(double hz) override { d_gate.set_frequency(hz); }
+    void caught_up() override { d_courier.post_all(); }
 
-    Source d_source;
+    Courier d_courier;
     std::array<EpcFilter, most_carriers> d_filters;
     BandGate d_gate;
 };

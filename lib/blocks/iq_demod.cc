@@ -2,39 +2,38 @@
 #include <rfprint/blocks/iq_demod.h>
 #include <rfprint/core/demodulator.h>
 
-#include "pdu_block.h"
+#include "stage.h"
 
 namespace rfprint::blocks
 {
 namespace
 {
 
-class iq_demod_impl : public iq_demod, public pdu_block
+class iq_demod_impl : public iq_demod, public stage_block
 {
 public:
     explicit iq_demod_impl(bool magnitude)
-        : gr::block("iq_demod", no_streams(), no_streams()),
+        : gr::block("iq_demod", no_streams(), no_streams()), stage_block(Stage::demodulator),
           d_demodulators(most_carriers,
                          Demodulator(magnitude ? Projection::magnitude : Projection::coherent))
     {
     }
 
 private:
-    void handle(Metadata metadata, const pmt::pmt_t& vector) override
+    void process(Parcel& parcel, Courier& courier) override
     {
-        const auto exchange = metadata.read<Exchange>();
-        validate(exchange);
-        const Samples window = elements<Sample>(vector);
-        const pmt::pmt_t baseband = pmt::make_f32vector(window.size(), 0);
-        size_t size = 0;
-        float* values = pmt::f32vector_writable_elements(baseband, size);
-        metadata.write(
-            d_demodulators[metadata.reader()].demodulate(exchange, window, {values, size}));
-        metadata.set("iq", vector);
-        d_out.send(metadata.with(baseband));
+        DecodedExchange& decoded = parcel.decoded;
+        d_baseband.resize(std::max(d_baseband.size(), decoded.window.size()));
+        const std::span baseband(d_baseband.data(), decoded.window.size());
+        decoded.channel = d_demodulators[decoded.source.reader].demodulate(
+            decoded.exchange, decoded.window, baseband);
+        decoded.baseband = baseband;
+        parcel.baseband.reset();
+        courier.send(d_out, parcel);
     }
 
-    Outlet d_out{*this, "out"};
+    StagePort d_out{*this, "out", stage};
+    std::vector<float> d_baseband;
     std::vector<Demodulator> d_demodulators;
 };
 

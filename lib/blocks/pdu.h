@@ -109,12 +109,20 @@ T from_pmt(const pmt::pmt_t& value)
         return pmt::to_long(value);
     else if constexpr (std::is_floating_point_v<T>)
         return pmt::to_double(value);
+    else if constexpr (std::is_same_v<T, pmt::pmt_t>)
+        return value;
     else if constexpr (std::is_same_v<T, std::string>)
         return pmt::symbol_to_string(value);
     else {
         const auto values = elements<typename T::value_type>(value);
         return T(values.begin(), values.end());
     }
+}
+
+template <class Pdu, class Record>
+void write_record(Pdu& pdu, const Record& record)
+{
+    Record::fields(record, [&](const char* key, const auto& value) { pdu.set(key, value); });
 }
 
 /// A PDU's dict. PMT's own look-ups and additions each walk the whole list, which would cost more
@@ -177,14 +185,7 @@ public:
     template <class Record>
     void write(const Record& record)
     {
-        Record::fields(record, [&](const char* key, const auto& value) { set(key, value); });
-    }
-
-    void write_reply(const ReplyOutcome& reply)
-    {
-        write(reply);
-        payload_fields(
-            reply, [&](const char* key, const std::string& text) { set(key, text_to_pmt(text)); });
+        write_record(*this, record);
     }
 
     const pmt::pmt_t& dict() const { return d_dict; }

@@ -20,9 +20,10 @@ constexpr unsigned sends_per_check = 32;
 constexpr int patience_ms = 2000;
 
 /// Logs the first, second, fourth, eighth and so on.
-void count(int64_t& total, gr::logger& logger, const std::string& what)
+void count(std::atomic<int64_t>& counter, gr::logger& logger, const std::string& what)
 {
-    if (!std::has_single_bit(uint64_t(++total)))
+    const uint64_t total = ++counter;
+    if (!std::has_single_bit(total))
         return;
     // GNU Radio's own wrappers take run-time text differently from one 3.10 release to the next.
     const std::string text = "dropped " + what + " (" + std::to_string(total) + " so far)";
@@ -47,15 +48,26 @@ void Outlet::send(const pmt::pmt_t& message)
 bool Outlet::publish(const pmt::pmt_t& message)
 {
     d_block.message_port_pub(d_port, message);
+    return count_sent();
+}
+
+bool Outlet::count_sent()
+{
     return ++d_sent % sends_per_check == 0;
+}
+
+std::vector<Subscriber> Outlet::subscribers() const
+{
+    std::vector<Subscriber> all;
+    for (pmt::pmt_t rest = d_block.message_subscribers(d_port); pmt::is_pair(rest);
+         rest = pmt::cdr(rest))
+        all.push_back({global_block_registry.block_lookup(pmt::caar(rest)), pmt::cdar(rest)});
+    return all;
 }
 
 void Outlet::keep_pace()
 {
-    for (pmt::pmt_t rest = d_block.message_subscribers(d_port); pmt::is_pair(rest);
-         rest = pmt::cdr(rest)) {
-        const gr::basic_block_sptr subscriber = global_block_registry.block_lookup(pmt::caar(rest));
-        const pmt::pmt_t port = pmt::cdar(rest);
+    for (const auto& [subscriber, port] : subscribers()) {
         if (subscriber->empty_handled_p(port))
             continue;
         size_t waiting = subscriber->nmsgs(port);
@@ -79,19 +91,26 @@ pdu_block::pdu_block()
     set_msg_handler(symbol("in"), [this](const pmt::pmt_t& message) { receive(message); });
     // The scheduler can deliver "done" ahead of PDUs that were sent before it.
     set_msg_handler(symbol("system"), [this](const pmt::pmt_t& message) {
-        while (const pmt::pmt_t waiting = delete_head_nowait(symbol("in")))
-            receive(waiting);
+        receive(delete_head_nowait(symbol("in")));
         system_handler(message);
     });
 }
 
-void pdu_block::receive(const pmt::pmt_t& message)
+void pdu_block::receive(pmt::pmt_t message)
 {
-    try {
-        handle(Metadata(pmt::car(message)), pmt::cdr(message));
-    } catch (const std::logic_error& error) {
-        count(d_malformed, *d_logger, std::string("a malformed PDU: ") + error.what());
+    for (; message; message = delete_head_nowait(symbol("in"))) {
+        try {
+            handle(Metadata(pmt::car(message)), pmt::cdr(message));
+        } catch (const std::logic_error& error) {
+            note_malformed(error);
+        }
     }
+    caught_up();
+}
+
+void pdu_block::note_malformed(const std::logic_error& error)
+{
+    count(d_malformed, *d_logger, std::string("a malformed PDU: ") + error.what());
 }
 
 } // namespace rfprint::blocks

@@ -2,31 +2,31 @@
 #include <rfprint/blocks/snr_estimator.h>
 #include <rfprint/core/snr.h>
 
-#include "pdu_block.h"
+#include "stage.h"
 
 namespace rfprint::blocks
 {
 namespace
 {
 
-class snr_estimator_impl : public snr_estimator, public pdu_block
+class snr_estimator_impl : public snr_estimator, public stage_block
 {
 public:
-    snr_estimator_impl() : gr::block("snr_estimator", no_streams(), no_streams()) {}
-
-private:
-    void handle(Metadata metadata, const pmt::pmt_t& vector) override
+    snr_estimator_impl()
+        : gr::block("snr_estimator", no_streams(), no_streams()), stage_block(Stage::estimator)
     {
-        const auto baseband = elements<float>(vector);
-        const auto reply = metadata.read<ReplyOutcome>();
-        const auto exchange = metadata.read<Exchange>();
-        validate(exchange);
-        validate(reply, baseband.size());
-        metadata.write(estimate_quality(exchange, metadata.read<Channel>(), reply, baseband));
-        d_out.send(metadata.with(vector));
     }
 
-    Outlet d_out{*this, "out"};
+private:
+    void process(Parcel& parcel, Courier& courier) override
+    {
+        auto& [exchange, channel, reply, quality, window, baseband, source] = parcel.decoded;
+        validate(reply, baseband.size());
+        quality = estimate_quality(exchange, channel, reply, baseband);
+        courier.send(d_out, parcel);
+    }
+
+    StagePort d_out{*this, "out", stage};
 };
 
 } // namespace

@@ -44,13 +44,8 @@ int stream_sink::general_work(int, gr_vector_int& available, gr_vector_const_voi
     if (last)
         flush();
     consume_each(samples.size());
+    caught_up();
     return last ? WORK_DONE : 0;
-}
-
-void stream_sink::stamp(Metadata& metadata) const
-{
-    metadata.set("host_time_s", d_host_time_s);
-    metadata.set("newest_sample_s", d_newest_s);
 }
 
 } // namespace rfprint::blocks

@@ -22,9 +22,12 @@ protected:
     /// At a gap in the stream, and at its end.
     virtual void flush() = 0;
     virtual void retuned(double hz) = 0;
+    /// All the samples that have arrived have been pushed.
+    virtual void caught_up() {}
 
     /// With these, a later block can tell which samples were taken before some event.
-    void stamp(Metadata& metadata) const;
+    double host_time_s() const { return d_host_time_s; }
+    double newest_sample_s() const { return d_newest_s; }
 
     const double d_rate;
 

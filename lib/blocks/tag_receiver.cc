@@ -19,22 +19,17 @@ public:
     }
 
 private:
-    void handle(const Exchange& exchange, Samples window) override
+    void handle(const Source& source, const Exchange& exchange, Samples window) override
     {
-        const DecodedExchange read = d_readers.try_emplace(source().reader, d_projection)
-                                         .first->second.read(exchange, window);
-        if (read.reply.type == reply_type::none)
-            return;
-        Metadata metadata = describe(exchange);
-        metadata.write(read.channel);
-        metadata.set("iq", window);
-        metadata.write_reply(read.reply);
-        if (read.reply.decoded())
-            metadata.write(read.quality);
-        (read.reply.decoded() ? d_ok : d_fail).send(metadata.with(to_pmt(read.baseband)));
+        DecodedExchange decoded =
+            d_readers.try_emplace(source.reader, d_projection).first->second.read(exchange, window);
+        decoded.source = source;
+        StagePort& port = decoded.reply.decoded() ? d_ok : d_fail;
+        if (decoded.reply.type != reply_type::none)
+            send(port, std::move(decoded));
     }
 
-    Outlet d_ok{*this, "ok"}, d_fail{*this, "fail"};
+    StagePort d_ok{*this, "ok", Stage::estimator}, d_fail{*this, "fail", Stage::decoder};
     const Projection d_projection;
     std::map<int, WindowReader> d_readers;
 };
