@@ -40,17 +40,18 @@ public:
         if constexpr (std::is_arithmetic_v<T>) {
             const auto bits = std::bit_cast<uint64_t>(
                 std::conditional_t<std::is_integral_v<T>, int64_t, double>(value));
-            if (std::exchange(slot.number_bits, bits) == bits && slot.value)
+            if (std::exchange(slot.number_bits, bits) == bits && slot.is_set)
                 return;
         } else if constexpr (std::is_convertible_v<T, std::string_view>) {
-            if (slot.value && slot.text == value)
+            if (slot.is_set && slot.text == value)
                 return;
             slot.text = value;
         } else if constexpr (!std::is_same_v<T, pmt::pmt_t>) {
-            if (overwrite(slot, std::span(value)))
-                return;
+            if (!overwrite(slot, std::span(value)))
+                put(slot, slot.vector = to_pmt(value));
+            return;
         }
-        pmt::set_cdr(slot.entry, slot.value = to_pmt(value));
+        put(slot, to_pmt(value));
     }
 
     /// At least one key must have been set.
@@ -63,10 +64,11 @@ private:
     struct Slot {
         pmt::pmt_t list, entry; ///< the dict of this key and the earlier ones, and (key . value)
         const char* key = nullptr;
-        pmt::pmt_t value;
+        bool is_set = false;
+        pmt::pmt_t vector; ///< the value, if that may be overwritten
         uint64_t number_bits = 0;
         std::string text;
-        size_t value_bytes = 0; ///< of a vector
+        size_t vector_bytes = 0;
     };
 
     static bool has_owners(const pmt::pmt_t& part, long count)
@@ -74,6 +76,13 @@ private:
         const bool has = part.use_count() == count;
         std::atomic_thread_fence(std::memory_order_acquire);
         return has;
+    }
+
+    static void put(Slot& slot, pmt::pmt_t value)
+    {
+        // PMT copies its arguments several times over. A pointer that owns nothing is not counted.
+        pmt::set_cdr(pmt::pmt_t(pmt::pmt_t(), slot.entry.get()), std::move(value));
+        slot.is_set = true;
     }
 
     Slot& next_slot(const char* key)
@@ -86,7 +95,8 @@ private:
         Slot& slot = d_slots[d_used++];
         if (std::exchange(slot.key, key) != key) {
             pmt::set_car(slot.entry, symbol(key));
-            slot.value.reset();
+            slot.is_set = false;
+            slot.vector.reset();
         }
         return slot;
     }
@@ -94,14 +104,14 @@ private:
     template <class T>
     static bool overwrite(Slot& slot, std::span<const T> values)
     {
-        if (!has_owners(slot.value, 2) || slot.value_bytes != values.size_bytes()) {
-            slot.value_bytes = values.size_bytes();
+        if (!has_owners(slot.vector, 2) || slot.vector_bytes != values.size_bytes()) {
+            slot.vector_bytes = values.size_bytes();
             return false;
         }
         size_t bytes = 0;
         if (!values.empty())
             std::ranges::copy(
-                values, static_cast<T*>(pmt::uniform_vector_writable_elements(slot.value, bytes)));
+                values, static_cast<T*>(pmt::uniform_vector_writable_elements(slot.vector, bytes)));
         return true;
     }
 

@@ -11,6 +11,8 @@ namespace rfprint::blocks
 class stream_sink : virtual public gr::block
 {
 public:
+    bool start() override;
+    bool stop() override;
     void forecast(int, gr_vector_int& required) override;
     int general_work(int, gr_vector_int& available, gr_vector_const_void_star& inputs,
                      gr_vector_void_star&) override;

@@ -15,4 +15,7 @@ bool block_envelope(const Sample* samples, size_t block, std::span<float> envelo
 /// sums[k] is the sum of values [0, k]. They must not overlap.
 void running_sum(std::span<const float> values, float* sums);
 
+/// NaN is passed over.
+float largest_magnitude(std::span<const float> values);
+
 } // namespace rfprint

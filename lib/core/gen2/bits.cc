@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include <rfprint/core/bits.h>
 
+#include <array>
+#include <bit>
 #include <charconv>
+#include <cstring>
 #include <stdexcept>
 
 namespace rfprint
@@ -17,11 +20,40 @@ uint16_t crc16_step(uint16_t state, uint8_t bit)
     return (state << 1) ^ (-((state >> 15) ^ bit) & crc16_polynomial);
 }
 
+constexpr unsigned crc5_polynomial = 0b01001, crc5_preset = 0b01001;
+
+constexpr unsigned crc5_step(unsigned state, uint8_t bit)
+{
+    return ((state << 1) ^ (-((state >> 4) ^ bit) & crc5_polynomial)) & 0b11111;
+}
+
+/// The state that eight bits leave, from a state of zero.
+constexpr auto crc5_of_bytes = [] {
+    std::array<uint8_t, 256> states{};
+    for (int byte = 0; byte < 256; ++byte)
+        for (int bit = 8; bit-- > 0;)
+            states[byte] = crc5_step(states[byte], byte >> bit & 1);
+    return states;
+}();
+
+/// Eight bits as a number, most significant first.
+uint8_t byte_at(const uint8_t* bits)
+{
+    uint64_t spread;
+    std::memcpy(&spread, bits, sizeof spread);
+    // The product gathers the low bit of each byte in its top byte.
+    constexpr uint64_t gather =
+        std::endian::native == std::endian::little ? 0x8040201008040201 : 0x0102040810204080;
+    return spread * gather >> 56;
+}
+
 unsigned crc5_state(BitView frame)
 {
-    unsigned state = 0b01001;
+    unsigned state = crc5_preset;
+    for (; frame.size() >= 8; frame = frame.subspan(8))
+        state = crc5_of_bytes[state << 3 ^ byte_at(frame.data())];
     for (uint8_t bit : frame)
-        state = ((state << 1) ^ (-((state >> 4) ^ bit) & 0b01001)) & 0b11111;
+        state = crc5_step(state, bit);
     return state;
 }
 
@@ -82,7 +114,7 @@ uint16_t crc16_syndrome(BitView frame)
     size_t done = 0;
     for (; done + 8 <= frame.size(); done += 8) {
         // Eight steps of this polynomial at once.
-        uint8_t top = (state >> 8) ^ to_number(frame.subspan(done, 8));
+        uint8_t top = (state >> 8) ^ byte_at(&frame[done]);
         top ^= top >> 4;
         state = (state << 8) ^ (top << 12) ^ (top << 5) ^ top;
     }

@@ -4,6 +4,7 @@
 #include "carrier_finder.h"
 #include "core/history.h"
 #include "core/kernels.h"
+#include "core/simd.h"
 #include "downconverter.h"
 #include "lane.h"
 
@@ -29,6 +30,8 @@ constexpr int64_t frames_missed = 3;
 /// While a carrier at the centre drowns all else, the band is still searched this often.
 constexpr int64_t frames_per_full_look = 32;
 constexpr int most_looks_per_frame = 8;
+/// A glance takes about a quarter of the time that a fetch from memory does.
+constexpr int64_t frames_prefetched = 4;
 /// The stream is taken for a single channel again after this long without a command beside the
 /// centre. A hopping reader stays at most 0.4 s on one channel.
 constexpr double wide_for_s = 1;
@@ -69,6 +72,7 @@ public:
         d_history.lend(samples);
         while (d_looked + d_frame <= d_history.end()) {
             d_looked += d_frame;
+            prefetch_glance(d_looked + frames_prefetched * d_frame);
             find_carriers(d_looked - d_frame, d_looked);
             advance(d_looked - d_frame);
         }
@@ -139,6 +143,14 @@ private:
             for (const Peak& peak : d_finder.look(d_history.get(to - length, to).data()))
                 unsettled |= !place(peak);
         }
+    }
+
+    /// The finder is the first to touch the samples, which in a mapped file come from memory.
+    void prefetch_glance(int64_t to)
+    {
+        const int64_t from = to - d_finder.glance_length();
+        if (d_history.is_lent(from) && to <= d_history.end())
+            prefetch(std::as_bytes(d_history.get(from, to)));
     }
 
     /// Whether a carrier at the centre drowns all else somewhere in these samples.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "carrier_finder.h"
-#include "largest.h"
+#include "core/kernels.h"
+#include "core/simd.h"
 
 #include <algorithm>
 #include <array>

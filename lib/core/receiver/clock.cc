@@ -15,24 +15,61 @@ constexpr double lowest_cell_snr = 8, highest_cell_snr = 100;
 /// The signal has ended once this many cells' worth of it is missing.
 constexpr float missing_cells = 4;
 
-struct Cell {
-    float value, quadrature;
+constexpr int most_at_once = lanes<Float8>;
+
+/// Of one cell, or of eight.
+template <class T>
+struct Measured {
+    T value, quadrature;
 };
 
-template <class Lookup>
-RFPRINT_INLINE Cell measure(Lookup&& integral, double start, double chip, int chips)
+template <class Position>
+RFPRINT_INLINE auto measure(auto&& integral, Position start, const Position& chip, int chips)
 {
-    Cell cell{};
-    float first = integral(start);
+    auto first = integral(start);
+    Measured<decltype(first)> cell{};
     for (int cycle = 0; cycle < chips; cycle += 2, start += 2 * chip) {
-        const float last = integral(start + 2 * chip);
+        const auto last = integral(start + 2 * chip);
         cell.value += 2 * integral(start + chip) - first - last;
         cell.quadrature +=
-            2 * (integral(start + 1.5 * chip) - integral(start + 0.5 * chip)) + first - last;
+            2 * (integral(start + 1.5f * chip) - integral(start + 0.5f * chip)) + first - last;
         first = last;
     }
     return cell;
 }
+
+RFPRINT_INLINE Measured<Float8> measure_eight(const Integral& integral, const Float8& starts,
+                                              const Float8& chip, int chips)
+{
+    const auto lookup = [&](const Float8& at)
+                            __attribute__((always_inline)) { return integral.at(at); };
+    return measure(lookup, starts, chip, chips);
+}
+
+/// Each correction of the clock waits for the last, so several cells are measured between two: as
+/// many as its rate's uncertainty takes to add up to a share of a chip. That is 0.02 for the
+/// weakest cells, and at most 0.05. By trial with drifting clocks, 0.05 would lose 1 % of the EPCs
+/// at 5.5 dB, and 0.18 would have 1 % of strong RN16s taken for collisions.
+double coasting_share(double cell_snr)
+{
+    return std::min(0.02 * std::sqrt(cell_snr / lowest_cell_snr), 0.05);
+}
+
+/// Fewer cells than this are measured sooner one by one than in a vector.
+constexpr int fewest_in_a_vector = 3;
+
+/// Eight cells of a clock, whose `starts` have that many to spare at their end.
+struct EightCells {
+    RFPRINT_INLINE EightCells(const double* clock, int chips)
+    {
+        using Double8 = Vector<double, 64>;
+        const Double8 from = load<Double8>(clock), to = load<Double8>(clock + 1);
+        starts = __builtin_convertvector(from, Float8);
+        chip = __builtin_convertvector(to - from, Float8) * (1.0f / chips);
+    }
+
+    Float8 starts, chip;
+};
 
 } // namespace
 
@@ -47,14 +84,17 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
     const int wanted_cells = most_cells;
     most_cells = std::min<double>(most_cells, (integral.size() - start) / (0.85 * chips * chip));
 
-    Track track{&code, static_cast<int>(polarity), std::vector<double>(most_cells + 1),
-                std::vector<float>(most_cells), std::vector<float>(most_cells)};
+    const size_t room = most_cells + most_at_once;
+    Track track{&code, static_cast<int>(polarity), std::vector<double>(room),
+                std::vector<float>(room), std::vector<float>(room)};
     const float level = std::abs(preamble.amplitude) * chips * chip;
     // Inner edges always count, and each outer one half the time.
     const double samples_per_quadrature = chips * chip / (level * (2 * chips - 1));
-    const double cell_snr = square(level) / (1.5 * std::max(noise_power, 1e-30) * chips * chip);
-    const double noise = square(samples_per_quadrature * level) /
-                         std::clamp(cell_snr, lowest_cell_snr, highest_cell_snr);
+    const double cell_snr =
+        std::clamp(square(level) / (1.5 * std::max(noise_power, 1e-30) * chips * chip),
+                   lowest_cell_snr, highest_cell_snr);
+    const double noise = square(samples_per_quadrature * level) / cell_snr;
+    const float coasting = square(coasting_share(cell_snr) * chip / chips);
     const double wander = square(0.08 * chip / typical_cells);
     const float soft_gain = 2.5f / level, missing_level = 0.55f * level;
     const double shortest = 0.85 * chip, longest = 1.15 * chip, size = integral.size();
@@ -63,46 +103,79 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
 
     float missing = 0;
     int k = 0;
-    for (; k < most_cells && missing < missing_cells * level; ++k) {
-        if (start < 0 || start + chips * chip > size)
+    while (k < most_cells && missing < missing_cells * level && start >= 0) {
+        const double cell = chips * chip;
+        const int coasted = std::min<float>(most_at_once, std::sqrt(coasting / float(cc)));
+        const int most = std::clamp(coasted, 1, most_cells - k);
+        float error = 0;
+        int count = 0;
+        const auto goes_on = [&] {
+            return count < most && missing < missing_cells * level &&
+                   start + (count + 1) * cell <= size;
+        };
+        const auto take = [&](float value, float quadrature) __attribute__((always_inline)) {
+            const int at = k + count++;
+            track.starts[at] = start + (at - k) * cell;
+            track.values[at] = value * polarity;
+            track.quadratures[at] = quadrature * polarity;
+            const float sign = at < std::ssize(known)
+                                   ? known[at] * polarity
+                                   : smaller(larger(value * soft_gain, -1.0f), 1.0f);
+            error += sign * smaller(larger(quadrature, -level), level);
+            missing = larger(missing + (missing_level - std::abs(value)), 0.0f);
+        };
+        if (most < fewest_in_a_vector) {
+            const auto lookup = [&](double at) { return integral.inside(at); };
+            while (goes_on()) {
+                const auto [value, quadrature] = measure(lookup, start + count * cell, chip, chips);
+                take(value, quadrature);
+            }
+        } else {
+            const auto [values, quadratures] =
+                measure_eight(integral, float(start) + float(cell) * counting<Float8>(),
+                              Float8{} + float(chip), chips);
+            while (goes_on())
+                take(values[count], quadratures[count]);
+        }
+        if (count == 0)
             break;
-        const Cell cell =
-            measure([&](double at) { return integral.inside(at); }, start, chip, chips);
-        const float sign = k < std::ssize(known)
-                               ? known[k] * polarity
-                               : std::min(std::max(cell.value * soft_gain, -1.0f), 1.0f);
-        const float quadrature = std::min(std::max(cell.quadrature, -level), level);
-        const double late = sign * quadrature * samples_per_quadrature;
-        track.starts[k] = start;
-        track.values[k] = cell.value * polarity;
-        track.quadratures[k] = cell.quadrature * polarity;
-        missing = std::max(missing + missing_level - std::abs(cell.value), 0.0f);
 
-        const double share = 1 / (ss + noise), start_gain = ss * share, chip_gain = sc * share;
-        start += chips * chip + (start_gain + chips * chip_gain) * late;
-        chip = std::min(std::max(chip + chip_gain * late, shortest), longest);
-        cc -= chip_gain * sc;
-        sc -= start_gain * sc;
-        ss += chips * (2 * sc + chips * cc) - start_gain * ss;
-        sc += chips * cc;
-        cc += wander;
+        // The cells count as one measurement, of the start of the middle one.
+        const double middle = (count - 1) * chips / 2.0, ahead = count * chips;
+        const double with_start = ss + middle * sc, with_chip = sc + middle * cc;
+        const double share = 1 / (count * (with_start + middle * with_chip) + noise);
+        const double late = error * samples_per_quadrature * share;
+        start += with_start * late;
+        chip = std::min(std::max(chip + with_chip * late, shortest), longest);
+        start += ahead * chip;
+        k += count;
+
+        ss -= count * share * with_start * with_start;
+        sc -= count * share * with_start * with_chip;
+        cc -= count * share * with_chip * with_chip;
+        const double wandered = count * wander;
+        ss += ahead * (2 * sc + ahead * cc) + wandered * middle * (2 * ahead - chips) * (1.0 / 3);
+        sc += ahead * cc + wandered * middle;
+        cc += wandered;
     }
     track.ran_out = k < wanted_cells && missing < level;
     track.starts[k] = start;
-    track.starts.resize(k + 1);
-    track.values.resize(k);
-    track.quadratures.resize(k);
+    track.keep_first(k);
     return track;
 }
 
-Track refine_clock(const Integral& integral, const Track& track, std::span<const int8_t> signs)
+RFPRINT_VECTORISED Track refine_clock(const Integral& integral, const Track& track,
+                                      std::span<const int8_t> signs)
 {
     const int cells = signs.size(), chips = track.code->chips_per_cell();
-    const auto lookup = [&](double at) { return integral.at(at); };
-    const double chip = track.chip(cells), reach = std::max(chip / 4, std::min(chip / 2, 1.0));
-    double amplitude = 0;
+    const double chip = track.chip(cells);
+    const float reach = std::max(chip / 4, std::min(chip / 2, 1.0));
+    const float* values = track.values.data();
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
     for (int k = 0; k < cells; ++k)
-        amplitude += track.values[k] * signs[k] / (cells * chips * chip);
+        sum += values[k] * signs[k];
+    const double amplitude = sum / (cells * chips * chip);
     if (!(amplitude > 0))
         return track;
 
@@ -110,36 +183,54 @@ Track refine_clock(const Integral& integral, const Track& track, std::span<const
     std::vector<double> weights(cells + 1, 1.0);
     std::vector<double> starts =
         smooth_trend(std::span(track.starts).first(cells + 1), weights, degree);
-    const double samples_per_area = track.polarity / (2 * amplitude);
-    for (int round = 0; round < 2; ++round) {
-        std::vector<double> seen(cells + 1);
-        for (int k = 0; k < cells; ++k) {
-            // Around a falling edge that comes late, the integral is positive.
-            const double length = (starts[k + 1] - starts[k]) / chips;
-            const int first = k > 0 && signs[k - 1] == signs[k] ? 0 : 1;
-            double area = 0;
-            for (int edge = first; edge < chips; ++edge) {
-                const double at = starts[k] + edge * length;
-                area += (edge % 2 ? 1 : -1) * (lookup(at + reach) - lookup(at - reach));
-            }
-            weights[k] = signs[k] ? chips - first : 0;
-            seen[k] = starts[k] + signs[k] * area * samples_per_area / (chips - first);
-        }
-        weights[cells] = 0;
-        starts = smooth_trend(seen, weights, degree);
-    }
-
-    Track refined{track.code, track.polarity, std::move(starts), std::vector<float>(cells),
-                  std::vector<float>(cells)};
-    refined.ran_out = track.ran_out;
+    // A cell has an edge at its start only if the one before it has the same sign.
+    const size_t room = cells + 1 + most_at_once;
+    std::vector<float> outer(room), gains(room);
+    for (int k = 1; k < cells; ++k)
+        outer[k] = signs[k - 1] == signs[k];
+    const float samples_per_area = track.polarity / (2 * amplitude);
     for (int k = 0; k < cells; ++k) {
-        const double length = (refined.starts[k + 1] - refined.starts[k]) / chips;
-        if (!(length > chip / 2))
-            return track;
-        const Cell cell = measure(lookup, refined.starts[k], length, chips);
-        refined.values[k] = cell.value * track.polarity;
-        refined.quadratures[k] = cell.quadrature * track.polarity;
+        const float edges = chips - 1 + outer[k];
+        weights[k] = edges * square(signs[k]);
+        gains[k] = signs[k] * samples_per_area / edges;
     }
+    weights[cells] = 0;
+    std::vector<double> seen(room);
+    for (int round = 0; round < 2; ++round) {
+        starts.resize(room);
+        for (int k = 0; k < cells; k += most_at_once) {
+            const EightCells group(&starts[k], chips);
+            // Around a falling edge that comes late, the integral is positive.
+            Float8 areas{};
+            for (int edge = 0; edge < chips; ++edge) {
+                const Float8 at = group.starts + float(edge) * group.chip;
+                const Float8 area = integral.at(at + reach) - integral.at(at - reach);
+                areas += edge == 0 ? -area * load<Float8>(&outer[k]) : edge % 2 ? area : -area;
+            }
+            const Float8 moves = areas * load<Float8>(&gains[k]);
+            for (int i = 0; i < most_at_once; ++i)
+                seen[k + i] = starts[k + i] + moves[i];
+        }
+        starts = smooth_trend(std::span(seen).first(cells + 1), weights, degree);
+    }
+    for (int k = 0; k < cells; ++k)
+        if (!(starts[k + 1] - starts[k] > chips * chip / 2))
+            return track;
+
+    Track refined{track.code,
+                  track.polarity,
+                  std::move(starts),
+                  std::vector<float>(room),
+                  std::vector<float>(room),
+                  track.ran_out};
+    refined.starts.resize(room);
+    for (int k = 0; k < cells; k += most_at_once) {
+        const EightCells group(&refined.starts[k], chips);
+        const auto [values, quadratures] = measure_eight(integral, group.starts, group.chip, chips);
+        store(&refined.values[k], values * float(track.polarity));
+        store(&refined.quadratures[k], quadratures * float(track.polarity));
+    }
+    refined.keep_first(cells);
     return refined;
 }
 

@@ -16,6 +16,12 @@ struct Track {
     bool ran_out = false;           ///< the window ended while the tag was still sending
 
     int cells() const { return values.size(); }
+    void keep_first(int cells)
+    {
+        starts.resize(cells + 1);
+        values.resize(cells);
+        quadratures.resize(cells);
+    }
     /// The mean over the first `cells` cells.
     double chip(int cells) const
     {
@@ -23,8 +29,9 @@ struct Track {
     }
 };
 
-/// Follows the clock cell by cell with a Kalman filter, until the signal or the window ends.
-/// The clock may drift by a few per cent over `typical_cells`. `noise_power` need only be rough.
+/// Follows the clock a few cells at a time with a Kalman filter, until the signal or the window
+/// ends. The clock may drift by a few per cent over `typical_cells`. `noise_power` need only be
+/// rough.
 Track follow_clock(const Integral& integral, const LineCode& code, const Preamble& preamble,
                    double noise_power, int typical_cells, int most_cells);
 

@@ -26,8 +26,8 @@ bool second_tag(const ReplyFit& fit, const Channel& channel)
             channel.off_axis_power > floor);
 }
 
-void describe(const Exchange& exchange, size_t window_size, SearchResult& result,
-              ReplyOutcome& reply)
+RFPRINT_VECTORISED void describe(const Exchange& exchange, size_t window_size, SearchResult& result,
+                                 ReplyOutcome& reply)
 {
     const ReplyFit& fit = result.fit;
     const Track& track = fit.track;
@@ -39,19 +39,22 @@ void describe(const Exchange& exchange, size_t window_size, SearchResult& result
     reply.repaired = result.repaired;
     reply.chips.resize(fit.cells() * per_cell);
     reply.chip_starts.resize(reply.chips.size() + 1);
-    uint8_t* chip = reply.chips.data();
-    float* start = reply.chip_starts.data();
-    for (int k = 0; k < fit.cells(); ++k) {
-        const int sign = fit.signs[k];
-        const double length = (track.starts[k + 1] - track.starts[k]) / per_cell;
-        for (int i = 0; i < per_cell; i += 2) {
-            *chip++ = sign > 0;
-            *chip++ = sign < 0;
-            *start++ = track.starts[k] + i * length;
-            *start++ = track.starts[k] + (i + 1) * length;
-        }
-    }
-    *start = std::min<double>(track.starts[fit.cells()], window_size);
+    uint8_t* chips = reply.chips.data();
+    float* starts = reply.chip_starts.data();
+    const int8_t* signs = fit.signs.data();
+    const double* cell_starts = track.starts.data();
+    const auto write_cells = [=, cells = fit.cells()]<int count>() __attribute__((always_inline)) {
+        for (int k = 0; k < cells; ++k)
+            for (int i = 0; i < count; ++i) {
+                chips[count * k + i] = i % 2 ? signs[k] < 0 : signs[k] > 0;
+                starts[count * k + i] =
+                    cell_starts[k] + i * (cell_starts[k + 1] - cell_starts[k]) / count;
+            }
+    };
+    per_cell == 2   ? write_cells.operator()<2>()
+    : per_cell == 4 ? write_cells.operator()<4>()
+                    : write_cells.operator()<8>();
+    reply.chip_starts.back() = std::min<double>(track.starts[fit.cells()], window_size);
     reply.chip_starts.front() = std::max(reply.chip_starts.front(), 0.0f);
     reply.bits = std::move(result.fit.bits);
 }

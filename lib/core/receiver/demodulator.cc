@@ -6,6 +6,7 @@
 #include <volk/volk.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -21,6 +22,8 @@ constexpr double largest_untreated_turn_rad = 0.05;
 constexpr float spike_power_ratio = 30;
 /// The pull of the real axis, beside a scatter in `doubled_axis` of a quarter per root of a value.
 constexpr float lean = 2;
+/// Samples, which give the power of white noise to about an eighth.
+constexpr size_t longest_white_probe = 96;
 
 /// About half a chip, in whole vectors where there are samples to spare.
 size_t block_for(double chip)
@@ -47,95 +50,118 @@ Channel blank(std::span<float> baseband)
     return {};
 }
 
+/// Samples in a vector have their real parts in its even lanes.
+template <class V>
+RFPRINT_INLINE V in_pairs(float re, float im)
+{
+    return reinterpret_cast<V>(
+        in_all_lanes<Vector<int64_t, sizeof(V)>>(std::bit_cast<int64_t>(std::array{re, im})));
+}
+
+template <class V>
+RFPRINT_INLINE V turned_back(const V& parts, Sample b)
+{
+    return parts * b.real() + swapped<1>(parts) * in_pairs<V>(b.imag(), -b.imag());
+}
+
+std::span<const float> parts_of(Samples samples)
+{
+    return {reinterpret_cast<const float*>(samples.data()), 2 * samples.size()};
+}
+
 /// The sum of squares points along the tag's line, at twice its angle. Each term's weight is capped
 /// so that a spike counts for little.
-RFPRINT_VECTORISED Sample doubled_axis(std::span<const Sample> band)
+Sample doubled_axis(std::span<const Sample> band)
 {
-    const float* parts = reinterpret_cast<const float*>(band.data());
-    float level = 0, re = 0, im = 0;
-#pragma omp simd reduction(+ : level)
-    for (size_t k = 0; k < 2 * band.size(); ++k)
-        level += std::abs(parts[k]);
-    const float cap = 4 * square(level / band.size()) + 1e-30f;
-#pragma omp simd reduction(+ : re, im)
-    for (size_t k = 0; k < band.size(); ++k) {
-        const float x = parts[2 * k], y = parts[2 * k + 1], weight = 1 / (cap + x * x + y * y);
-        re += (x * x - y * y) * weight;
-        im += 2 * x * y * weight;
-    }
-    return {re, im};
+    return vectorised([=]<class V>() {
+        V levels{}, re{}, im{};
+        for_each_vector<V>(parts_of(band), [&](const V& parts) { levels += magnitudes(parts); });
+        const float cap = 4 * square(total(levels) / band.size()) + 1e-30f;
+        // Real parts lie in the even lanes. Both lanes of a pair add to the product, doubling it.
+        for_each_vector<V>(parts_of(band), [&](const V& parts) {
+            const V weighted = parts / (cap + square(parts) + square(swapped<1>(parts)));
+            re += weighted * parts;
+            im += weighted * swapped<1>(parts);
+        });
+        return Sample(total(re * in_pairs<V>(1, -1)), total(im));
+    });
 }
 
 /// Mean power along and across `axis`.
-RFPRINT_VECTORISED Sample split_power(std::span<const Sample> band, Sample axis)
+Sample split_power(std::span<const Sample> band, Sample axis)
 {
-    const float* parts = reinterpret_cast<const float*>(band.data());
-    const float c = axis.real(), s = axis.imag();
-    float along = 0, across = 0;
-#pragma omp simd reduction(+ : along, across)
-    for (size_t k = 0; k < band.size(); ++k) {
-        along += square(parts[2 * k] * c + parts[2 * k + 1] * s);
-        across += square(parts[2 * k + 1] * c - parts[2 * k] * s);
-    }
-    return Sample(along, across) / static_cast<float>(std::max<size_t>(band.size(), 1));
+    return vectorised([=]<class V>() {
+        V powers{};
+        for_each_vector<V>(parts_of(band),
+                           [&](const V& parts) { powers += square(turned_back(parts, axis)); });
+        return Sample(total(powers * in_pairs<V>(1, 0)), total(powers * in_pairs<V>(0, 1))) /
+               static_cast<float>(std::max<size_t>(band.size(), 1));
+    });
 }
 
 /// Returns the ratio of the result's peak power to its mean.
-RFPRINT_VECTORISED float project(Samples window, const CarrierTrack& carrier, Sample axis,
-                                 float* baseband)
+float project(Samples window, const CarrierTrack& carrier, Sample axis, float* baseband)
 {
-    Float8 peak{}, energy{};
-    for (const auto& [from, to, start, slope, heading] : carrier.lines()) {
-        const Sample along = times_conjugate(axis, std::conj(heading)) * (1 / carrier.level());
-        const float c = along.real(), s = along.imag();
-        const float level = times_conjugate(start, along).real(),
-                    rise = times_conjugate(slope, along).real();
-        const Float8 weights{c, s, c, s, c, s, c, s};
-        Float8 ramp = level + rise * Float8{0, 1, 2, 3, 4, 5, 6, 7};
-        const Sample* samples = window.data();
-        size_t i = from;
-        for (const size_t end = to; i + 8 <= end; i += 8, ramp += 8 * rise) {
-            const Float8 values = pair_sums(load<Float8>(samples + i) * weights,
-                                            load<Float8>(samples + i + 4) * weights) -
-                                  ramp;
-            store(baseband + i, values);
-            peak = peak > square(values) ? peak : square(values);
-            energy += square(values);
+    const Sample scaled = axis * (1 / carrier.level());
+    return vectorised([=, lines = carrier.lines()]<class V>() {
+        V peak{}, energy{};
+        for (const auto [from, to, start, slope, heading] : lines) {
+            const Sample along = times_conjugate(scaled, std::conj(heading));
+            const float level = times_conjugate(start, along).real(),
+                        rise = times_conjugate(slope, along).real();
+            const float c = along.real(), s = along.imag();
+            V ramp = level + rise * counting<V>();
+            const Sample* samples = window.data();
+            size_t i = from;
+            const auto next = [&] {
+                const V a = load<V>(samples + i), b = load<V>(samples + i + lanes<V> / 2);
+                const V values = alternate<1>(a, b) * s + (alternate<0>(a, b) * c - ramp);
+                store(baseband + i, values);
+                i += lanes<V>, ramp += lanes<V> * rise;
+                return values;
+            };
+            const auto note = [&](const V& values) {
+                peak = larger(peak, square(values));
+                energy += square(values);
+            };
+            while (i + lanes<V> <= to)
+                note(next());
+            // What runs over into the next line is written again there.
+            if (const int rest = to - i; i + lanes<V> <= window.size())
+                note(first_lanes(next(), rest));
+            for (; i < to; ++i)
+                baseband[i] =
+                    times_conjugate(samples[i], along).real() - (level + rise * (i - from));
         }
-        for (; i < to; ++i)
-            baseband[i] =
-                samples[i].real() * c + samples[i].imag() * s - (level + rise * (i - from));
-    }
-    float highest = 0;
-    for (int lane = 0; lane < 8; ++lane)
-        highest = std::max(highest, peak[lane]);
-    return highest * window.size() / total(energy);
+        return highest(peak) * window.size() / total(energy);
+    });
 }
 
 /// One chip less the next, every half chip, in the carrier's frame. White noise of variance 1 per
 /// sample comes out with variance 1.
-RFPRINT_VECTORISED void band_pass(std::span<const Sample> blocks, size_t block,
-                                  const CarrierTrack& carrier, std::vector<Sample>& band)
+void band_pass(std::span<const Sample> blocks, size_t block, const CarrierTrack& carrier,
+               std::vector<Sample>& result)
 {
-    band.resize(blocks.size() - 3);
+    result.resize(blocks.size() - 3);
     const float scale = 1 / (carrier.level() * std::sqrt(4.0f * block));
-    for (const auto& [from, to, start, slope, heading] : carrier.lines()) {
-        const Sample ramp = slope * (4.0f * block * block), turn = heading * scale;
-        const size_t end = std::min(to / block, band.size());
-        size_t k = from / block;
-        const float a = ramp.real(), b = ramp.imag(), c = turn.real(), s = turn.imag();
-        for (; k + 4 <= end; k += 4) {
-            const Float8 z = (load<Float8>(&blocks[k]) + load<Float8>(&blocks[k + 1])) -
-                             (load<Float8>(&blocks[k + 2]) + load<Float8>(&blocks[k + 3])) +
-                             Float8{a, b, a, b, a, b, a, b};
-            store(reinterpret_cast<float*>(&band[k]),
-                  z * c + __builtin_shuffle(z, Int8{1, 0, 3, 2, 5, 4, 7, 6}) *
-                              Float8{s, -s, s, -s, s, -s, s, -s});
+    vectorised([=, band = std::span(result), lines = carrier.lines()]<class V>() {
+        constexpr size_t step = lanes<V> / 2;
+        size_t next = 0;
+        for (const auto [from, to, start, slope, heading] : lines) {
+            const Sample ramp = slope * (4.0f * block * block), turn = heading * scale;
+            const size_t end = std::min(to / block, band.size());
+            size_t k = std::exchange(next, end);
+            // What runs over into the next line is written again there.
+            for (; k < end && k + step <= band.size(); k += step) {
+                const V chips = (load<V>(&blocks[k]) + load<V>(&blocks[k + 1])) -
+                                (load<V>(&blocks[k + 2]) + load<V>(&blocks[k + 3]));
+                store(&band[k], turned_back(chips + in_pairs<V>(ramp.real(), ramp.imag()), turn));
+            }
+            for (; k < end; ++k)
+                band[k] = times_conjugate(
+                    (blocks[k] + blocks[k + 1]) - (blocks[k + 2] + blocks[k + 3]) + ramp, turn);
         }
-        for (; k < end; ++k)
-            band[k] = times_conjugate(
-                (blocks[k] + blocks[k + 1]) - (blocks[k + 2] + blocks[k + 3]) + ramp, turn);
-    }
+    });
 }
 
 void squeeze(std::span<Sample> band, float across)
@@ -159,12 +185,11 @@ double white_noise_power(Samples quiet, float level, Sample heading, float acros
 {
     if (quiet.size() < 2)
         return 0;
-    float sum = 0;
-    for (size_t i = 1; i < quiet.size(); ++i) {
-        const Sample step = times_conjugate(quiet[i] - quiet[i - 1], heading * (1 / level));
-        sum += square(step.real()) + square(step.imag() * across);
-    }
-    return sum / (4 * (quiet.size() - 1));
+    std::array<Sample, longest_white_probe> steps;
+    for (size_t i = 1; i < quiet.size(); ++i)
+        steps[i - 1] = quiet[i] - quiet[i - 1];
+    const Sample powers = split_power({steps.data(), quiet.size() - 1}, heading * (1 / level));
+    return (powers.real() + powers.imag() * square(across)) / 4;
 }
 
 } // namespace
@@ -286,7 +311,7 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
         project(window, carrier, Sample(-axis.imag(), axis.real() * across) * gain,
                 d_off_axis.data());
 
-    const size_t probe = std::min<size_t>(quiet, 96);
+    const size_t probe = std::min<size_t>(quiet, longest_white_probe);
     const Sample whole = split_power(d_band, axis) * square(gain);
     const Sample before = split_power(quiet_band(), axis) * square(gain);
     const double white = white_noise_power(window.subspan(quiet - probe, probe), carrier.level(),

@@ -17,7 +17,7 @@ namespace rfprint
 namespace
 {
 
-constexpr size_t piece_length = 2048; // of envelope, scanned while still in the cache
+constexpr size_t piece_length = 8192; // of envelope: several commands, yet still in the cache
 constexpr int64_t edge_margin = 8;    // samples, over which a receive filter rings
 
 /// How long after a command its longest reply can still be on the air.

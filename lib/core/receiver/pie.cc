@@ -26,6 +26,7 @@ float mean(std::span<const float> values)
 }
 
 /// Follows the envelope from one crossing of the middle level to the next.
+template <class V, bool smoothed>
 class EdgeReader
 {
 public:
@@ -42,16 +43,15 @@ public:
     {
         const float middle = (d_low + d_high) / 2;
         const float past = middle + (rising ? 0.1f : -0.1f) * (d_high - d_low);
-        const auto beyond = [](float value, float level) {
+        const auto beyond = [](auto value, float level) {
             return rising ? value > level : value < level;
         };
         // `settled` reads a few samples past an edge.
         const size_t available = d_envelope.size() - std::min(d_envelope.size(), margin);
         const size_t wanted = static_cast<size_t>(limit) + 3, end = std::min(wanted, available);
         size_t k = d_position;
-        if (d_reach == 0)
-            while (k < end && !beyond(d_envelope[k], past))
-                ++k;
+        if constexpr (!smoothed)
+            k = first_where<V>(d_envelope, k, end, [&](auto value) { return beyond(value, past); });
         else
             while (k < end && !beyond(at(k), past))
                 ++k;
@@ -64,7 +64,7 @@ public:
             --k;
         const float before = at(k - 1), after = at(k);
         const float part = after != before ? (middle - before) / (after - before) : 0.5f;
-        const double edge = k - 0.5 + std::clamp(part, 0.0f, 1.0f);
+        const double edge = k - 0.5 + smaller(larger(part, 0.0f), 1.0f);
         return edge <= limit ? std::optional(edge) : std::nullopt;
     }
 
@@ -84,7 +84,7 @@ private:
 
     float at(size_t k) const
     {
-        return d_reach ? mean(d_envelope.subspan(k - d_reach, 2 * d_reach + 1)) : d_envelope[k];
+        return smoothed ? mean(d_envelope.subspan(k - d_reach, 2 * d_reach + 1)) : d_envelope[k];
     }
 
     std::span<const float> d_envelope;
@@ -96,18 +96,19 @@ private:
 
 /// Reads delimiter, data-0, RTcal, perhaps TRcal, and the bits. Bounds are Gen2's, widened for
 /// filters, shaped pulses and the envelope's resolution.
-bool read_frame(EdgeReader& edges, double search_from, double per_us, Dip& dip)
+bool read_frame(auto& edges, double search_from, double per_us, Dip& dip)
 {
-    const auto start = edges.next<false>(search_from + 16 * per_us + 4);
-    const auto delimiter_end = start ? edges.next<true>(*start + 17 * per_us + 1) : std::nullopt;
+    const auto start = edges.template next<false>(search_from + 16 * per_us + 4);
+    const auto delimiter_end =
+        start ? edges.template next<true>(*start + 17 * per_us + 1) : std::nullopt;
     if (!delimiter_end || *delimiter_end - *start < 7 * per_us - 1)
         return false;
 
     double rise = *delimiter_end, pulse = 0;
     // A symbol runs from one rising edge to the next. Returns its length, or 0 if none comes.
     const auto symbol = [&](double longest, double widest_pulse) -> double {
-        const auto fall = edges.next<false>(rise + longest);
-        const auto next = fall ? edges.next<true>(*fall + widest_pulse) : std::nullopt;
+        const auto fall = edges.template next<false>(rise + longest);
+        const auto next = fall ? edges.template next<true>(*fall + widest_pulse) : std::nullopt;
         if (!next || *next - rise > longest)
             return 0;
         pulse = *next - *fall;
@@ -142,6 +143,31 @@ bool read_frame(EdgeReader& edges, double search_from, double per_us, Dip& dip)
     return dip.bits.size() >= 4;
 }
 
+/// `find_dip` for a stride of four, a vector of positions at a time. It stops short of the last few
+/// positions, and its bar is a little high so that rounding cannot hide a dip from the exact test.
+size_t skip_steady(std::span<const float> envelope, size_t position)
+{
+    return vectorised([=]<class V>() {
+        constexpr size_t stride = 4, step = stride * lanes<V>;
+        size_t from = position;
+        if (from + stride + step > envelope.size())
+            return from;
+        V before{};
+        for (size_t k = 0; k < 4; ++k)
+            before[lanes<V> - 1 - k] = total(load<Float4>(&envelope[from - k * stride]));
+        for (; from + stride + step <= envelope.size(); from += step) {
+            const V sums = run_sums<stride>(
+                [&](int k) { return load<V>(&envelope[from + stride + k * lanes<V>]); });
+            const V earlier = delayed<4>(before, sums) + delayed<3>(before, sums);
+            if (const uint64_t dips =
+                    true_lanes(delayed<1>(before, sums) + sums < 1.001f * dip_ratio * earlier))
+                return from + stride * std::countr_zero(dips);
+            before = sums;
+        }
+        return from;
+    });
+}
+
 } // namespace
 
 // A delimiter lasts 12.5 us, so it covers two whole strides wherever it starts.
@@ -150,34 +176,13 @@ PieSlicer::PieSlicer(double envelope_rate)
 {
 }
 
-RFPRINT_VECTORISED static size_t skip_steady(std::span<const float> envelope, size_t from)
-{
-    // Eight positions at a time, four samples apart. The bar is set a little high so that rounding
-    // cannot hide a dip from the exact test.
-    const auto sums = [&](size_t at) __attribute__((always_inline)) {
-        const float* first = &envelope[at];
-        const auto both = [&](int k) __attribute__((always_inline)) {
-            return load<Float8>(first + 8 * k) + load<Float8>(first + 8 * k + 4);
-        };
-        return pair_sums(pair_sums(both(0), both(1)), pair_sums(both(2), both(3)));
-    };
-    for (; from + 36 <= envelope.size(); from += 32) {
-        const Int8 dips = sums(from) < 1.001f * dip_ratio * sums(from - 12);
-        using Long4 = long long __attribute__((vector_size(32)));
-        const Long4 any = reinterpret_cast<Long4>(dips);
-        if (any[0] | any[1] | any[2] | any[3])
-            break;
-    }
-    return from;
-}
-
 size_t PieSlicer::find_dip(std::span<const float> envelope, size_t from) const
 {
     const auto pair = [&](size_t at) {
         return std::accumulate(&envelope[at], &envelope[at] + 2 * d_stride, 0.0f);
     };
-    for (int exact = 0; can_examine(from, envelope.size()); from += d_stride) {
-        if (d_stride == 4 && exact++ % 8 == 0)
+    for (; can_examine(from, envelope.size()); from += d_stride) {
+        if (d_stride == 4)
             if (from = skip_steady(envelope, from); !can_examine(from, envelope.size()))
                 break;
         if (pair(from) < dip_ratio * pair(from - 3 * d_stride))
@@ -228,10 +233,17 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
             setting.high == (&setting - 1)->high)
             continue;
         const size_t from = position - 2 * d_stride;
-        EdgeReader edges(envelope, from, low, setting.high, setting.reach);
         Dip dip{Dip::Kind::command};
-        const bool whole = read_frame(edges, from, d_per_us, dip);
-        if (edges.starved() && !final)
+        const auto read = [&]<class V, bool smoothed>() {
+            EdgeReader<V, smoothed> edges(envelope, from, low, setting.high, setting.reach);
+            const bool whole = read_frame(edges, from, d_per_us, dip);
+            return std::pair(whole, edges.starved());
+        };
+        const auto [whole, starved] =
+            setting.reach
+                ? read.operator()<Float4, true>()
+                : vectorised([&]<class V>() { return read.template operator()<V, false>(); });
+        if (starved && !final)
             return {Dip::Kind::undecided};
         if (!whole)
             continue;

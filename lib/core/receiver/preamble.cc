@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "preamble.h"
-#include "largest.h"
 
 #include <array>
 #include <cmath>
@@ -11,47 +10,81 @@ namespace
 {
 
 /// Correlating with chips is a weighted sum of the integral at their edges.
-struct WeightedEdge {
-    int chip;
-    float weight;
+struct WeightedEdges {
+    /// Miller-8's preamble is the longest.
+    static constexpr size_t most = 161;
+
+    explicit WeightedEdges(std::span<const int8_t> chips)
+    {
+        for (int k = 0; k <= std::ssize(chips); ++k)
+            if (const int weight = (k ? chips[k - 1] : 0) - (k < std::ssize(chips) ? chips[k] : 0))
+                chip_numbers[count] = k, weights[count++] = weight;
+    }
+
+    int count = 0;
+    std::array<float, most> chip_numbers, weights;
 };
 
-std::vector<WeightedEdge> edges_of(std::span<const int8_t> chips)
+/// With this many samples to a chip, an edge at the nearest sample is as good as an exact one.
+constexpr double chip_for_whole_samples = 16;
+
+/// The correlation for each of `count` starts from `first` on, a sample apart. Writes whole
+/// vectors, and reads as far into the integral's padding. Returns the largest magnitude.
+float correlate(const Integral& integral, const WeightedEdges& edges, double first, double chip,
+                int count, float* scores)
 {
-    std::vector<WeightedEdge> edges;
-    edges.reserve(chips.size() + 1);
-    for (int k = 0; k <= std::ssize(chips); ++k)
-        if (const int weight = (k ? chips[k - 1] : 0) - (k < std::ssize(chips) ? chips[k] : 0))
-            edges.push_back({k, static_cast<float>(weight)});
-    return edges;
+    const long origin = first;
+    const float* sums = integral.data() + origin;
+    const bool exact = chip < chip_for_whole_samples;
+    const float shift = first - origin + (exact ? 0 : 0.5), spacing = chip;
+    return vectorised([=, &edges]<class V>() {
+        std::array<int, WeightedEdges::most> offsets;
+        std::array<float, WeightedEdges::most> early, late;
+        const int edge_count = edges.count;
+        for (int k = 0; k < edge_count; ++k) {
+            const float position = shift + edges.chip_numbers[k] * spacing;
+            offsets[k] = position;
+            late[k] = edges.weights[k] * (position - offsets[k]) * exact;
+            early[k] = edges.weights[k] - late[k];
+        }
+        constexpr int step = lanes<V>;
+        V peaks{};
+        // A row of starts stays in registers.
+        const auto row = [&]<int vectors>(int from) {
+            std::array<V, vectors> earlier{}, later{};
+            for (int k = 0; k < edge_count; ++k) {
+                const float* at = sums + offsets[k] + from;
+                for (int i = 0; i < vectors; ++i)
+                    earlier[i] += early[k] * load<V>(at + step * i);
+                for (int i = 0; exact && i < vectors; ++i)
+                    later[i] += late[k] * load<V>(at + step * i + 1);
+            }
+            for (int i = 0; i < vectors; ++i, from += step) {
+                const V some = first_lanes(earlier[i] + later[i], count - from);
+                store(scores + from, some);
+                peaks = larger(magnitudes(some), peaks);
+            }
+        };
+        for (int from = 0; from < count; from += 4 * step)
+            if (const int rest = count - from; rest > 3 * step)
+                row.template operator()<4>(from);
+            else if (rest > 2 * step)
+                row.template operator()<3>(from);
+            else if (rest > step)
+                row.template operator()<2>(from);
+            else
+                row.template operator()<1>(from);
+        return highest(peaks);
+    });
 }
 
-/// The correlation for each start from `first` on, a sample apart. Returns the largest magnitude.
-RFPRINT_VECTORISED float correlate(const float* integral, std::span<const WeightedEdge> edges,
-                                   double first, double chip, std::span<float> scores)
+/// The first score whose magnitude reaches `peak`, or at least `count`.
+size_t place_of(float peak, std::span<const float> scores, size_t count)
 {
-    float* out = scores.data();
-    const int count = scores.size();
-    // A row of starts stays in registers. The last one reads into the integral's padding.
-    const auto row = [&]<int vectors>(int from) __attribute__((always_inline)) {
-        std::array<Float8, vectors> sums{};
-        for (const WeightedEdge& edge : edges) {
-            const double position = first + edge.chip * chip;
-            const long whole = static_cast<long>(position);
-            const float* at = integral + whole + from;
-            const float late = edge.weight * static_cast<float>(position - whole);
-            for (int k = 0; k < vectors; ++k)
-                sums[k] += (edge.weight - late) * load<Float8>(at + 8 * k) +
-                           late * load<Float8>(at + 8 * k + 1);
-        }
-        std::memcpy(out + from, &sums, sizeof(float) * std::min(count - from, 8 * vectors));
-    };
-    for (int from = 0; from < count; from += 32)
-        if (count - from > 16)
-            row.template operator()<4>(from);
-        else
-            row.template operator()<2>(from);
-    return largest_magnitude(scores);
+    return vectorised([=]<class V>() {
+        return first_where<V>(scores, 0, count,
+                              [&](auto score) { return larger(score, -score) >= peak; });
+    });
 }
 
 /// The clocks, as fractions off the nominal one, that best fit the plain subcarrier at the start
@@ -62,17 +95,19 @@ std::vector<double> likely_tones(const Integral& integral, const SearchArea& are
     std::vector<int8_t> tone(chips);
     for (int k = 0; k < chips; ++k)
         tone[k] = k % 2 ? -1 : 1;
-    const std::vector<WeightedEdge> edges = edges_of(tone);
+    const WeightedEdges edges(tone);
     const double step = 0.5 / chips,
                  first = std::max((area.earliest + area.latest) / 2 + 0.2 * chips * area.chip, 0.0);
     std::vector<std::pair<float, double>> peaks;
-    std::vector<float> scores(std::ceil(1.4 * area.chip));
+    const int starts = std::ceil(1.4 * area.chip);
+    std::vector<float> scores(starts + most_lanes);
     const int steps = std::lround(area.clock_error / step);
     for (int k = -steps; k <= steps; ++k)
         if (const double chip = area.chip / (1 + k * step);
-            first + chips * chip + scores.size() < integral.size())
-            peaks.emplace_back(
-                correlate(integral.data(), edges, first, chip, scores) / std::sqrt(chip), k * step);
+            first + chips * chip + starts < integral.size())
+            peaks.emplace_back(correlate(integral, edges, first, chip, starts, scores.data()) /
+                                   std::sqrt(chip),
+                               k * step);
     std::sort(peaks.rbegin(), peaks.rend());
     std::vector<double> clocks;
     for (size_t k = 0; k < std::min(count, peaks.size()); ++k)
@@ -85,7 +120,7 @@ std::vector<double> likely_tones(const Integral& integral, const SearchArea& are
 std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& code,
                                      const SearchArea& area, size_t count)
 {
-    const std::vector<WeightedEdge> edges = edges_of(code.preamble_chips());
+    const WeightedEdges edges(code.preamble_chips());
     const double chips = code.preamble_chips().size();
     // Neighbouring clocks part by this fraction of a chip over the whole preamble.
     const double step = (count > 1 ? 0.25 : 0.42) / chips;
@@ -108,20 +143,18 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
         if (last < first || chip < 1)
             continue;
         const size_t starts = last - first + 1;
-        scores.resize(starts);
+        scores.resize(std::max(scores.size(), starts + 3 * most_lanes));
         const float scale = 1 / std::sqrt(length);
         const size_t first_of_clock = found.size();
         for (int phase = 0; phase < phases; ++phase) {
             const double origin = first + static_cast<double>(phase) / phases;
-            float peak = correlate(integral.data(), edges, origin, chip, scores);
+            float peak = correlate(integral, edges, origin, chip, starts, scores.data());
             // Shifted by a chip, a subcarrier matches almost as well; only the data can tell.
             for (size_t rank = 0; rank < std::min<size_t>(count, 3); ++rank) {
                 if (count == 1 && !found.empty() && peak * scale <= found[0].score)
                     break;
-                const auto is_peak = [&](float score) { return std::abs(score) >= peak; };
-                const size_t at =
-                    std::find_if(scores.begin(), scores.end(), is_peak) - scores.begin();
-                if (at == starts || !(peak > 0))
+                const size_t at = place_of(peak, scores, starts);
+                if (at >= starts || !(peak > 0))
                     break;
                 const Preamble match{origin + at, chip, chip * (count > 1 ? 0.15 : 0.3) / chips,
                                      static_cast<float>(scores[at] / length), peak * scale};
@@ -140,7 +173,7 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
                 const size_t reach = 0.6 * chip;
                 std::fill(&scores[at - std::min(at, reach)],
                           scores.data() + std::min(starts, at + reach + 1), 0.0f);
-                peak = largest_magnitude(scores);
+                peak = largest_magnitude({scores.data(), starts});
             }
         }
     }

@@ -151,7 +151,8 @@ SearchResult ReplySearch::conclude(const Job& job, ReplyFit fit, const Link& lin
     result.accepted = false;
     if (!result.faint)
         return result;
-    const Decision decision = code.decide_with_detours(best.track.values, length, repair_detours);
+    const size_t detours = frame_ok(best.bits, job.has_pc()) ? 0 : repair_detours;
+    const Decision decision = code.decide_with_detours(best.track.values, length, detours);
     std::optional<Bits> bits = checked_bits(decision, best.level / best.scatter, job.has_pc());
     result.repaired = bits && *bits != decision.bits;
     // The two answers to Kill differ by one bit in length, which the signal's end cannot settle.

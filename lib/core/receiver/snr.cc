@@ -15,6 +15,8 @@ namespace
 constexpr double highest_db = 100; // what a noiseless signal reports
 /// With fewer samples to a chip, too many of them are on an edge to leave those out.
 constexpr double fewest_samples_for_plateaus = 8;
+/// A longer sum would lose a strong reply's noise in the rounding of single precision.
+constexpr size_t longest_float_sum = 2048;
 
 double decibels(double signal, double noise)
 {
@@ -28,35 +30,61 @@ struct Levels {
         0; ///< the variance of white noise as dense in the tag's band, if that is more
 };
 
+/// Writes the mean of the middle `width` samples of each chip, in whole vectors, and returns the
+/// sum of the squares about those means.
+float measure_plateaus(std::span<const float> chip_starts, std::span<const float> baseband,
+                       int width, float* means)
+{
+    return vectorised([=]<class V>() {
+        constexpr int step = lanes<V>;
+        const int count = chip_starts.size() - 1, size = baseband.size();
+        const int whole = (width - 1) / step * step; // then comes one vector that may be part full
+        const auto in_last = counting<IntsLike<V>>() < in_all_lanes<IntsLike<V>>(width - whole);
+        const float lead = 0.5f - 0.5f * width;
+        V squares{}, explained{};
+        for (int done = 0; done < count; done += step) {
+            const int chips = std::min(step, count - done);
+            int firsts[step];
+            for (int k = 0; k < chips; ++k)
+                firsts[k] =
+                    std::clamp<int>((chip_starts[done + k] + chip_starts[done + k + 1]) / 2 + lead,
+                                    0, size - width);
+            float origins[step] = {};
+            V sums[step];
+            for (int k = 0; k < chips; ++k) {
+                const float* values = &baseband[firsts[k]];
+                // Measuring from the first sample keeps single precision enough at any SNR.
+                const V origin = in_all_lanes<V>(origins[k] = values[0]);
+                float last[step];
+                const float* rest = values + whole;
+                if (firsts[k] + whole + step > size) [[unlikely]]
+                    rest = last,
+                    std::fill(std::copy_n(values + whole, width - whole, last), last + step, 0);
+                V sum = in_last ? load<V>(rest) - origin : V{}, powers = square(sum);
+                for (int i = 0; i < whole; i += step) {
+                    const V steps = load<V>(values + i) - origin;
+                    sum += steps, powers += square(steps);
+                }
+                sums[k] = sum, squares += powers;
+            }
+            std::fill(sums + chips, sums + step, V{});
+            const V totals = run_sums<step>([&](int k) { return sums[k]; });
+            store(means + done, load<V>(origins) + totals * (1.0f / width));
+            explained += square(totals);
+        }
+        return total(squares) - total(explained) / width;
+    });
+}
+
 /// Level and noise in the middle `share` of each chip, away from the edges.
 RFPRINT_VECTORISED Levels fit_chips(const ReplyOutcome& reply, std::span<const float> baseband,
                                     double chip, double share)
 {
-    const int count = reply.chips.size(), last_first = baseband.size();
+    const int count = reply.chips.size();
     const int width = chip * share >= 8 ? 4 * std::lround(chip * share / 4 - 0.2)
                                         : std::max<int>(1, chip * share);
-    std::vector<float> means(count);
-    const float lead = 0.5f - 0.5f * width, per_sample = 1.0f / width;
-    Float4 within{};
-    for (int k = 0; k < count; ++k) {
-        const int first = (reply.chip_starts[k] + reply.chip_starts[k + 1]) / 2 + lead;
-        const float* values = &baseband[std::clamp(first, 0, last_first - width)];
-        Float4 sums{}, squares{};
-        int i = 0;
-        // Measuring from the first sample keeps single precision enough at any SNR.
-        for (; i + 4 <= width; i += 4) {
-            const Float4 step = load<Float4>(values + i) - values[0];
-            sums += step;
-            squares += step * step;
-        }
-        float sum = total(sums);
-        for (; i < width; ++i) {
-            sum += values[i] - values[0];
-            squares[0] += square(values[i] - values[0]);
-        }
-        means[k] = values[0] + sum * per_sample;
-        within += squares - square(sum) * per_sample / 4;
-    }
+    std::vector<float> means(count + most_lanes);
+    const float within = measure_plateaus(reply.chip_starts, baseband, width, means.data());
 
     // Chips come in pairs of opposite sign, so the leak's remains cancel in the amplitude. Second
     // differences take them out of the scatter.
@@ -74,7 +102,7 @@ RFPRINT_VECTORISED Levels fit_chips(const ReplyOutcome& reply, std::span<const f
         between += square(means[k - 1] - 2 * means[k] + means[k + 1] -
                           2 * amplitude * (chips[k - 1] - 2 * chips[k] + chips[k + 1]));
     const double of_means = between / (6 * (count - 2)),
-                 variance = total(within) / (count * width) + of_means;
+                 variance = within / (count * width) + of_means;
     return {amplitude, variance, of_means * width > 1.6 * variance ? of_means * width : 0};
 }
 
@@ -101,30 +129,24 @@ Levels fit_samples(const ReplyOutcome& reply, std::span<const float> baseband)
 
 } // namespace
 
-RFPRINT_VECTORISED double paper_snr_db(std::span<const float> baseband, bool high_is_one)
+double paper_snr_db(std::span<const float> baseband, bool high_is_one)
 {
     double highs = 0, high_sum = 0, sum = 0, squares = 0;
-    for (size_t done = 0; done < baseband.size();) {
-        // Lanes are emptied often enough for single precision.
-        const size_t end = std::min(done + 2048, baseband.size());
-        Float8 high{}, all{}, power{};
-        Int8 count{};
-        for (; done < end; done += 8) {
-            Float8 values{};
-            if (done + 8 <= end)
-                values = load<Float8>(&baseband[done]);
-            else
-                for (size_t i = done; i < end; ++i)
-                    values[i - done] = baseband[i];
-            const Int8 positive = values > 0;
-            count -= positive;
-            high += reinterpret_cast<Float8>(reinterpret_cast<Int8>(values) & positive);
-            all += values;
-            power += values * values;
-        }
-        highs += total(__builtin_convertvector(count, Float8));
-        high_sum += total(high), sum += total(all), squares += total(power);
-    }
+    for (size_t done = 0; done < baseband.size(); done += longest_float_sum)
+        vectorised([&, part = baseband.subspan(done).first(
+                           std::min(baseband.size() - done, longest_float_sum))]<class V>() {
+            // Squares go to two sums in turn, so that neither waits for its last addition.
+            V high{}, all{}, power{}, other_power{};
+            IntsLike<V> count{};
+            for_each_vector<V>(part, [&](const V& values) {
+                count -= values > 0;
+                high += larger(values, V{});
+                all += values;
+                power = std::exchange(other_power, power + square(values));
+            });
+            highs += total(count), high_sum += total(high);
+            sum += total(all), squares += total(power + other_power);
+        });
     const double lows = baseband.size() - highs, low_sum = sum - high_sum;
     if (highs == 0 || lows == 0)
         return -highest_db;
