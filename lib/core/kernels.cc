@@ -54,36 +54,44 @@ bool envelope_of(const Sample* samples, float* envelope, size_t count)
     });
 }
 
-/// Each block is summed down to four samples, and then four blocks are finished together.
-/// `fixed_block` is 0 unless the block's length is known when compiling.
+/// For blocks of a multiple of four samples. `fixed_block` is 0 unless their length is known when
+/// compiling.
 template <size_t fixed_block>
-RFPRINT_INLINE void sum_whole_vectors(const Sample* samples, size_t block, std::span<Sample> sums)
+void sum_whole_vectors(const Sample* samples, size_t any_block, std::span<Sample> sums)
 {
-    block = fixed_block ? fixed_block : block;
-    const auto partial_sum = [&](size_t k) __attribute__((always_inline)) {
-        Float8 sum = load<Float8>(samples + k * block);
-        for (size_t i = 4; i < block; i += 4)
-            sum += load<Float8>(samples + k * block + i);
-        return sum;
-    };
-    const auto finished = [](const Float8& a, const Float8& b, const Float8& c,
-                             const Float8& d) __attribute__((always_inline)) {
-        const auto halves = [](const Float8& x, const Float8& y) __attribute__((always_inline)) {
-            return __builtin_shuffle(x, y, Int8{0, 1, 2, 3, 8, 9, 10, 11}) +
-                   __builtin_shuffle(x, y, Int8{4, 5, 6, 7, 12, 13, 14, 15});
+    vectorised([=]<class V>() {
+        const size_t block = fixed_block ? fixed_block : any_block;
+        constexpr size_t step = lanes<V> / 2; // samples
+        size_t k = 0;
+        if constexpr (fixed_block == 12 && step == 8) {
+            // Two blocks are three vectors, of which the middle one has half of each.
+            const auto two_blocks = [&](int pair) {
+                const Sample* first = samples + (k + 2 * pair) * block;
+                const V a = load<V>(first), b = load<V>(first + step),
+                        c = load<V>(first + 2 * step);
+                return pair_sums<step>(a, c) + b;
+            };
+            for (; k + step <= sums.size(); k += step)
+                store(&sums[k], run_sums<4, 2>(two_blocks));
+        }
+        // Each block is summed down to one short vector, and then several are finished together.
+        using Short = Vector<float, std::min<size_t>(sizeof(V), 32)>;
+        constexpr size_t together = lanes<Short> / 2;
+        const auto partial_sum = [&](int offset) {
+            const Sample* first = samples + std::min(k + offset, sums.size() - 1) * block;
+            Short sum = load<Short>(first);
+            for (size_t i = together; i < block; i += together)
+                sum += load<Short>(first + i);
+            return sum;
         };
-        const Float8 x = halves(a, c), y = halves(b, d);
-        return __builtin_shuffle(x, y, Int8{0, 1, 8, 9, 4, 5, 12, 13}) +
-               __builtin_shuffle(x, y, Int8{2, 3, 10, 11, 6, 7, 14, 15});
-    };
-    size_t k = 0;
-    for (; k + 4 <= sums.size(); k += 4)
-        store(&sums[k],
-              finished(partial_sum(k), partial_sum(k + 1), partial_sum(k + 2), partial_sum(k + 3)));
-    for (; k < sums.size(); ++k) {
-        const Float4 pairs = fold(partial_sum(k));
-        sums[k] = {pairs[0] + pairs[2], pairs[1] + pairs[3]};
-    }
+        for (; k + together <= sums.size(); k += together)
+            store(&sums[k], run_sums<together, 2>(partial_sum));
+        if (k < sums.size()) {
+            Sample last[together];
+            store(last, run_sums<together, 2>(partial_sum));
+            std::copy_n(last, sums.size() - k, &sums[k]);
+        }
+    });
 }
 
 /// Lane k becomes the sum of lanes 0 to k.
@@ -161,6 +169,16 @@ void running_sum(std::span<const float> values, float* sums)
     vectorised([=]<class V>() {
         V carry{};
         size_t i = 0;
+        // Summing pairs first halves the steps that wait for each other.
+        for (; lanes<V> == 16 && i + 2 * lanes<V> <= values.size(); i += 2 * lanes<V>) {
+            const V a = load<V>(&values[i]), b = load<V>(&values[i + lanes<V>]);
+            const V seconds = alternate<1>(a, b), own = sums_so_far(alternate<0>(a, b) + seconds);
+            const V odd = own + carry, even = odd - seconds;
+            const auto in_turn = [](int lane) { return lane / 2 + lane % 2 * lanes<V>; };
+            store(sums + i, pick(even, odd, in_turn));
+            store(sums + i + lanes<V>, pick<lanes<V> / 2>(even, odd, in_turn));
+            carry += pick(own, own, [](int) { return lanes<V> - 1; });
+        }
         for (; i + lanes<V> <= values.size(); i += lanes<V>) {
             const V own = sums_so_far(load<V>(&values[i]));
             store(sums + i, own + carry);

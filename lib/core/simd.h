@@ -46,27 +46,33 @@ constexpr size_t most_lanes = lanes<Float16>;
 /// 128, 256 or 512: what the processor runs well, or less if RFPRINT_VECTOR_BITS says so.
 int widest_vector_bits();
 
+template <class Kernel>
+[[gnu::noinline, gnu::flatten]] auto with_baseline(const Kernel& kernel)
+{
+    return Kernel(kernel).template operator()<Float4>();
+}
+
 #ifdef __x86_64__
 #define RFPRINT_AVX2 "avx2,fma,bmi,bmi2"
 #define RFPRINT_AVX512 RFPRINT_AVX2 ",avx512f,avx512vl,avx512dq,avx512bw"
 
 template <class Kernel>
-[[gnu::target(RFPRINT_AVX2), gnu::flatten]] auto with_avx2(Kernel kernel)
+[[gnu::target(RFPRINT_AVX2), gnu::flatten]] auto with_avx2(const Kernel& kernel)
 {
-    return kernel.template operator()<Float8>();
+    return Kernel(kernel).template operator()<Float8>();
 }
 
 template <class Kernel>
-[[gnu::target(RFPRINT_AVX512), gnu::flatten]] auto with_avx512(Kernel kernel)
+[[gnu::target(RFPRINT_AVX512), gnu::flatten]] auto with_avx512(const Kernel& kernel)
 {
-    return kernel.template operator()<Float16>();
+    return Kernel(kernel).template operator()<Float16>();
 }
 #endif
 
 /// Calls `kernel<V>()`, where V is the widest vector of floats that the processor has, with all
 /// that it calls inlined and compiled to match. Capture by value: any store may change a reference.
 template <class Kernel>
-auto vectorised(Kernel kernel)
+auto vectorised(const Kernel& kernel)
 {
 #ifdef __x86_64__
     static const int bits = widest_vector_bits();
@@ -75,7 +81,7 @@ auto vectorised(Kernel kernel)
     if (bits == 256)
         return with_avx2(kernel);
 #endif
-    return kernel.template operator()<Float4>();
+    return with_baseline(kernel);
 }
 
 template <class V>

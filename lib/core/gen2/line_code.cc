@@ -100,6 +100,13 @@ private:
 
 } // namespace
 
+WeightedEdges::WeightedEdges(std::span<const int8_t> chips)
+{
+    for (int k = 0; k <= std::ssize(chips); ++k)
+        if (const int weight = (k ? chips[k - 1] : 0) - (k < std::ssize(chips) ? chips[k] : 0))
+            chip_numbers[count] = k, weights[count++] = weight;
+}
+
 LineCode::LineCode(int miller, bool pilot) : d_miller(miller)
 {
     if (miller == 1) {
@@ -110,6 +117,7 @@ LineCode::LineCode(int miller, bool pilot) : d_miller(miller)
         for (size_t k = 1; k + 1 < d_preamble_chips.size(); k += 2)
             d_preamble_cells.push_back((d_preamble_chips[k] - d_preamble_chips[k + 1]) / 2);
         d_preamble_cells.push_back(1); // the data always starts low
+        d_preamble_edges = WeightedEdges(d_preamble_chips);
         return;
     }
     d_skipped_chips = pilot ? 12 * 2 * miller : 0;
@@ -123,6 +131,7 @@ LineCode::LineCode(int miller, bool pilot) : d_miller(miller)
     for (int sign : d_preamble_cells)
         for (int chip = 0; chip < miller; ++chip)
             d_preamble_chips.push_back(chip % 2 ? -sign : sign);
+    d_preamble_edges = WeightedEdges(d_preamble_chips);
 }
 
 Bits LineCode::decide(std::span<const float> cells, int bits) const

@@ -4,6 +4,8 @@
 #include <rfprint/core/bits.h>
 #include <rfprint/core/link.h>
 
+#include <array>
+
 namespace rfprint
 {
 
@@ -18,6 +20,18 @@ struct Decision {
     Bits bits;
     std::vector<float> margins;   ///< the cost of every detour
     std::vector<Detour> cheapest; ///< in order of cost
+};
+
+/// Correlating with chips is a weighted sum of the signal's integral at their edges.
+struct WeightedEdges {
+    /// Miller-8's preamble is the longest row of chips that is searched for.
+    static constexpr size_t most = 161;
+
+    WeightedEdges() = default;
+    explicit WeightedEdges(std::span<const int8_t> chips);
+
+    int count = 0;
+    std::array<float, most> chip_numbers, weights;
 };
 
 /// FM0 and Miller, both seen as a row of cells. A cell is a burst of alternating chips whose sign
@@ -36,6 +50,7 @@ public:
     int skipped_chips() const { return d_skipped_chips; }
 
     std::span<const int8_t> preamble_chips() const { return d_preamble_chips; }
+    const WeightedEdges& preamble_edges() const { return d_preamble_edges; }
     /// 0 stands for FM0's violation.
     std::span<const int8_t> preamble_cells() const { return d_preamble_cells; }
 
@@ -62,6 +77,7 @@ public:
 private:
     int d_miller, d_skipped_chips = 0;
     std::vector<int8_t> d_preamble_chips, d_preamble_cells;
+    WeightedEdges d_preamble_edges;
 };
 
 /// The shared instance for these settings.

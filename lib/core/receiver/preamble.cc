@@ -9,22 +9,6 @@ namespace rfprint
 namespace
 {
 
-/// Correlating with chips is a weighted sum of the integral at their edges.
-struct WeightedEdges {
-    /// Miller-8's preamble is the longest.
-    static constexpr size_t most = 161;
-
-    explicit WeightedEdges(std::span<const int8_t> chips)
-    {
-        for (int k = 0; k <= std::ssize(chips); ++k)
-            if (const int weight = (k ? chips[k - 1] : 0) - (k < std::ssize(chips) ? chips[k] : 0))
-                chip_numbers[count] = k, weights[count++] = weight;
-    }
-
-    int count = 0;
-    std::array<float, most> chip_numbers, weights;
-};
-
 /// With this many samples to a chip, an edge at the nearest sample is as good as an exact one.
 constexpr double chip_for_whole_samples = 16;
 
@@ -120,7 +104,7 @@ std::vector<double> likely_tones(const Integral& integral, const SearchArea& are
 std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& code,
                                      const SearchArea& area, size_t count)
 {
-    const WeightedEdges edges(code.preamble_chips());
+    const WeightedEdges& edges = code.preamble_edges();
     const double chips = code.preamble_chips().size();
     // Neighbouring clocks part by this fraction of a chip over the whole preamble.
     const double step = (count > 1 ? 0.25 : 0.42) / chips;
