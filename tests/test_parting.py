@@ -7,12 +7,9 @@ import pytest
 from gnuradio import blocks, gr
 
 import rfprint
-from helpers import of_type, reads, trace
-from rfprint import _core
+from helpers import reads, trace
 from rfprint.blocks.messages import MessageBlock
 from synth import EPC, Air, bits_of, epc_reply, legal_link
-
-RATE = 2_000_000
 
 
 def collide(air, tags):
@@ -64,7 +61,7 @@ def test_a_parted_slot_and_its_epc_are_contested():
 
 def test_the_decoders_block_parts_them_too():
     top, found = gr.top_block(), []
-    gate, demod, decoder = rfprint.gate(RATE), rfprint.iq_demod(), rfprint.cluster_decoder()
+    gate, demod, decoder = rfprint.gate(2e6), rfprint.iq_demod(), rfprint.cluster_decoder()
     sink = MessageBlock({"in": found.append})
     top.connect(blocks.vector_source_c(parted_round()), gate)
     top.msg_connect(gate, "out", demod, "in")
@@ -73,25 +70,3 @@ def test_the_decoders_block_parts_them_too():
     top.run()
     (parted,) = (pmt.dict_ref(pmt.car(one), pmt.intern("parted"), pmt.PMT_NIL) for one in found)
     assert sorted(bytes(pmt.u8vector_elements(parted)).split()) == [b"1234", b"F0A5"]
-
-
-def test_the_reader_gets_a_read_from_half_of_its_slots():
-    rng, air = np.random.default_rng(1), _core.Air(RATE, 1)
-    tags = [
-        {
-            "id": k,
-            "epc": rng.bytes(12).hex().upper(),
-            "tid": f"E200{k:04X}",
-            "clock_ppm": rng.normal(0, 8000),
-            "channel": 0.02 * rng.uniform(0.5, 1.5) * np.exp(7j * rng.random()),
-        }
-        for k in range(50)
-    ]
-    air.set_scene({"leak": 0.5 + 0.2j, "noise_rms": 0.002}, tags)
-    reader = _core.Reader({"channels_hz": [915e6]})
-    heard = trace(reader.run(air, 4 * RATE))
-    status = reader.status()
-    assert np.median(of_type(heard, "epc", "snr_db")) == pytest.approx(25, abs=1.5)
-    assert {read["epc"] for read in reader.take_reads()} == {tag["epc"] for tag in tags}
-    assert status["reads"] / status["slots"] >= 0.5
-    assert status["late_acks"] == 0

@@ -5,28 +5,16 @@ import numpy as np
 import pytest
 
 from helpers import of_type, trace
+from loops import CONDITIONS, RATE, names, some_tags
 from rfprint import InputError, _core
 from rfprint.regions import channel_plan
 from rfprint.sim.bench import Bench
 from rfprint.sim.visits import observe
 
-RATE = 2_000_000
 
-
-def scene(count, seed=0, **tag):
-    rng, air = np.random.default_rng(seed), _core.Air(RATE, seed)
-    tags = [
-        {
-            "id": k,
-            "epc": rng.bytes(12).hex().upper(),
-            "tid": f"E200{k:04X}",
-            "clock_ppm": rng.normal(0, 8000),
-            "channel": 0.02 * rng.uniform(0.5, 1.5) * np.exp(7j * rng.random()),
-            **tag,
-        }
-        for k in range(count)
-    ]
-    air.set_scene({"leak": 0.5 + 0.2j, "noise_rms": 0.002}, tags)
+def scene(count, seed=0, **alike):
+    air, tags = _core.Air(RATE, seed), some_tags(count, seed, **alike)
+    air.set_scene(CONDITIONS, tags)
     return air, tags
 
 
@@ -34,12 +22,14 @@ def reader(**settings):
     return _core.Reader({"channels_hz": [915e6], **settings})
 
 
-def test_fifty_tags_are_all_read_in_a_third_of_the_slots():
+def test_fifty_tags_are_all_read_and_half_of_the_slots_give_a_read():
+    """Without parting the collisions, no reader can pass 37 %."""
     (air, tags), running = scene(50), reader()
-    running.run(air, 2 * RATE)
+    heard = trace(running.run(air, 4 * RATE))
+    assert np.median(of_type(heard, "epc", "snr_db")) == pytest.approx(25, abs=1.5)
     assert {read["epc"] for read in running.take_reads()} == {tag["epc"] for tag in tags}
     status = running.status()
-    assert status["reads"] / status["slots"] >= 0.3
+    assert status["reads"] / status["slots"] >= 0.5
     assert status["late_acks"] == 0
 
 
@@ -56,9 +46,7 @@ def test_fifty_tags_are_all_read_in_a_third_of_the_slots():
 def test_links_and_the_tid(link):
     (air, tags), running = scene(3), reader(tid_words=2, **link)
     events = trace(running.run(air, RATE // 2, frame=32))
-    assert {(read["epc"], read["tid"]) for read in running.take_reads()} == {
-        (tag["epc"], tag["tid"]) for tag in tags
-    }
+    assert names(running.take_reads()) == {(tag["epc"], tag["tid"][:8]) for tag in tags}
     assert {"Query", "QueryRep", "ACK", "Req_RN", "Read"} <= set(of_type(events, "command", "name"))
     assert all(of_type(events, "command", "crc_ok"))
 
