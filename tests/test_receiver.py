@@ -375,3 +375,21 @@ def test_traits_measure_what_was_sent_whatever_the_gain_and_phase():
         assert mean["drift_ppm"] == pytest.approx(4000, abs=150)
         assert mean["delay_us"] == pytest.approx(1.5, abs=0.1)
         assert mean["asymmetry_ns"] == pytest.approx(0, abs=15)
+
+
+@pytest.mark.parametrize("bits", ["128", "256"])
+def test_narrower_vectors_read_the_same(rfprint, tmp_path, monkeypatch, bits):
+    """Each width has code of its own, and a processor runs only its widest unless told."""
+    samples = np.concatenate(
+        [
+            standard_recording(30, ebn0_db, 3, drift=0.02, link=link)[0]
+            for ebn0_db, link in ((20, Link()), (8, Link()), (11, legal_link(250e3, 4)))
+        ]
+    )
+    samples.tofile(tmp_path / "mixed.cf32")
+    expected = trace(samples, all=False)
+    monkeypatch.setenv("RFPRINT_VECTOR_BITS", bits)
+    found = rfprint("decode", "mixed.cf32", "--rate", "2e6", "--json").lines
+    assert len(found) == len(expected) >= 88
+    for event, other in zip(found, expected):
+        assert event == pytest.approx(other, rel=1e-5, abs=0.02)
