@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 /// Longer than a busy host keeps a thread waiting, and short enough for stopping to feel prompt.
 constexpr auto stall = 200ms;
+/// The silence that goes on the air each time that nothing was sent: enough for tags to lose power.
 constexpr double underflow_s = 100e-6;
 /// A reader that is measuring a long loop keeps running dry, and each time must not cost a `stall`.
 constexpr auto brief_stall = 2ms;
@@ -132,6 +133,7 @@ SimulatedRadio::Reception SimulatedRadio::receive(std::span<Sample> samples)
     const size_t count = std::min(samples.size(), d_queue.size() - d_transport);
     d_air->process(Samples(d_queue).first(count), samples);
     d_queue.erase(d_queue.begin(), d_queue.begin() + count);
+    // A stream that has fallen behind catches up by at most this much, as from a radio's buffer.
     d_next_due = std::max(d_next_due, std::chrono::steady_clock::now() - 20ms) +
                  std::chrono::nanoseconds(std::llround(1e9 * count / sample_rate()));
     d_clock += count;

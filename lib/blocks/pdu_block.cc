@@ -15,6 +15,7 @@ namespace
 /// A block that takes nothing needs over a minute to get from the one to the other, which is
 /// longer than it may wait for a store.
 constexpr size_t long_queue = 256, longest_queue = 1280;
+/// Looking at the queues takes the runtime's locks, and they cannot grow far in this many.
 constexpr unsigned sends_per_check = 32;
 /// A block that takes nothing for this long has finished, or only reads when asked.
 constexpr int patience_ms = 2000;

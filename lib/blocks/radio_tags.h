@@ -56,6 +56,7 @@ private:
             (pmt::to_double(part) - static_cast<long double>(tag.offset) / d_rate);
         const double jump = d_origin ? (origin - *d_origin) * d_rate : 0;
         d_origin = origin;
+        // A sample or two may be the rounding of a time tag.
         return std::abs(jump) > 2 ? std::llround(std::clamp(jump, 3.0, 1e15)) : 0;
     }
 

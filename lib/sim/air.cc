@@ -19,6 +19,7 @@ namespace
 constexpr size_t step_samples = FrontEnd::most_samples;
 /// The radio's own filters delay the signal. It also lets tags hear a command out before answering.
 constexpr double pipeline_s = 15e-6;
+/// Several times the longest pulse of a command, which a tag must ride out.
 constexpr double brown_out_s = 60e-6;
 constexpr size_t most_tags = 10'000;
 
@@ -114,6 +115,8 @@ private:
 
     void watch_power(Samples transmitted)
     {
+        // A tag's supply is slow, so every fourth sample will do. It is dark at 10 dB down, and
+        // follows changes of over a tenth.
         for (size_t i = 0; i < transmitted.size(); i += 4) {
             const float power = std::norm(transmitted[i]);
             d_dark = power > 0.1f * d_carrier_power ? 0 : d_dark + 4;

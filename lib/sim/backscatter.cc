@@ -17,6 +17,7 @@ namespace
 void add_edge(std::vector<float>& changes, double position, double sign, double tau,
               double overshoot, double peak)
 {
+    // After 12 time constants, under a thousandth of the edge is left.
     const size_t first = position,
                  end = std::min<size_t>(changes.size(), first + 3 + 12 * std::max(tau, peak));
     double t = first + 1 - position, settle = std::exp(-t / tau), ring = std::exp(-t / peak);

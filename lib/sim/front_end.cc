@@ -10,6 +10,7 @@ namespace rfprint::sim
 namespace
 {
 
+/// Two starts in it give 10^9 pairs, and it still fits in the cache.
 constexpr size_t noise_pool = 1 << 15;
 
 } // namespace

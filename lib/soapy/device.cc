@@ -25,6 +25,7 @@ namespace
 using Clock = std::chrono::steady_clock;
 using SoapySDR::Kwargs;
 
+/// How often the scene's file is looked at: sooner than a tag can be read after a change.
 constexpr double scene_period_s = 4e-3;
 constexpr size_t largest_read = 4096;
 /// Left on, as a radio starts, DC removal follows the carrier this fast, and IQ tracking makes it

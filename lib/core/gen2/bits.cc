@@ -12,6 +12,7 @@ namespace rfprint
 namespace
 {
 
+/// Both CRCs are as Gen2 defines them.
 constexpr uint16_t crc16_polynomial = 0x1021;
 constexpr uint16_t crc16_good_residue = 0x1D0F;
 

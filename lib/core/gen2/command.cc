@@ -10,6 +10,7 @@ namespace
 
 using namespace gen2;
 
+/// A handle and a CRC; with a header bit in front; and with an error code of eight bits too.
 constexpr int handle_reply_bits = 32;
 constexpr int success_reply_bits = 33;
 constexpr int error_reply_bits = 41;

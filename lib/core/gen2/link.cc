@@ -14,6 +14,7 @@ double Link::clock_tolerance() const
 
 double Link::reply_delay_s(double rtcal_s) const
 {
+    // Gen2's T1: RTcal or ten cycles of the BLF, whichever is longer.
     return std::max(rtcal_s, 10 / blf_hz);
 }
 

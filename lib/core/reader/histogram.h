@@ -31,6 +31,7 @@ public:
 
 private:
     static constexpr double shortest = 0.1, per_e_fold = 100;
+    /// 100 ln(60 ms / 0.1 us), rounded up.
     std::array<long, 1332> d_counts{};
     long d_total = 0;
 };

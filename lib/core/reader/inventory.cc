@@ -77,6 +77,7 @@ void Inventory::begin(const Moment& moment)
     const bool tid_is_fresh =
         !d_probing && d_last && d_q == 0 && moment.now_s - d_tid_read_s < d_settings.tid_period_s;
     const bool wants_memory = (d_settings.tid_words && !tid_is_fresh) || !d_settings.bank.empty();
+    // A Query and an ACK, with their preambles, take up to about 100 Tari.
     const double slot_s = 100 * d_settings.tari_s +
                           d_signalling.link.reply_s(typical_slot_bits + 16 * words) + moment.loop_s;
     if (moment.dwell_left_s < std::min((1 + wants_memory) * slot_s, d_settings.dwell_s / 2))

@@ -17,7 +17,9 @@ constexpr double proven_s = 30e-3;
 constexpr double curable_per_s = 2, most_curable = 1.5, trouble_per_s = 25, most_trouble = 6;
 /// Each try at a long loop takes two round trips, so this much of one counts as more trouble.
 constexpr double costly_s = 0.01;
+/// A lead that was only just too short is raised by a quarter more, so that the next hiccup fits.
 constexpr double margin = 1.25;
+/// The longest lead is a whole FCC dwell. Patience stops after five doublings.
 constexpr double longest_cushion_s = 0.1, longest_target_s = 0.4, longest_patience_s = 160;
 
 } // namespace

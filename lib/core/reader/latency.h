@@ -34,6 +34,7 @@ private:
     /// Each rises when the radio runs dry, and falls while all goes well.
     double d_curable = 0, d_trouble = 0;
     double d_least_needed_s = 0; ///< in the present spell of trouble
+    /// Each try at a shorter lead may drop the carrier, so the first waits some seconds.
     double d_steady_s = 0, d_raised_for_s = 0, d_patience_s = 5;
 };
 

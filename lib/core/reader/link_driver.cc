@@ -11,16 +11,20 @@ namespace
 {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+/// Four times the carrier's ramp, so that no dwell runs over and no pause falls short.
 constexpr double carrier_ramp_margin_s = 0.2e-3;
 /// From asking for a retune to queueing the carrier. A radio's block holds back later samples
 /// until it has retuned, so this need cover only the synthesiser's settling.
 constexpr double settling_s = 5e-3;
 /// A receiver that never goes quiet, as one with a large DC offset, is not waited for beyond this.
 constexpr double longest_drain_s = 0.3;
+/// Without carrier, to reset the tags. Gen2 asks for at least 1 ms.
 constexpr double reset_s = 3e-3;
 /// A command is on time within this, and the gate has reported it this long after its last symbol.
 constexpr double on_time_s = 4e-6, hearing_s = 100e-6;
+/// Commands in a row that go unheard before the loop is measured anew. One or two may be noise.
 constexpr int most_misses = 3;
+/// Leaves plain carrier between two soundings, which take about 2 ms each.
 constexpr double sounding_period_s = 4e-3;
 /// Past the end of any TID, so that no tag matches a sounding.
 constexpr uint32_t first_sounding_pointer = 0x3F00;
@@ -49,6 +53,8 @@ void LinkDriver::process(Samples received, std::vector<Sample>& transmit)
     const int64_t acks = d_counts.acks;
     d_now += received.size();
     d_gate.push(received);
+    // Only the newest samples tell whether the carrier has just gone, and a few are enough for
+    // that.
     if (const Samples last = received.last(std::min<size_t>(received.size(), 16)); !last.empty()) {
         d_power = 0;
         for (Sample sample : last)
@@ -139,6 +145,7 @@ void LinkDriver::plan_pause(int64_t until)
     if (d_carrier == Carrier::draining) {
         // Retuning with carrier still queued in the radio would sweep it across the band.
         const double since_s = (d_now - d_shift - d_off_at) / d_rate;
+        // The carrier counts as gone at half its amplitude.
         const bool gone =
             (!d_sounding && d_power <= d_carrier_power / 4) || since_s > longest_drain_s;
         if (d_dwells > 0 && !(since_s > carrier_ramp_margin_s && gone))

@@ -90,6 +90,7 @@ private:
 
     /// While the shift is in doubt, numbered commands are sent until one is heard.
     bool d_sounding = true, d_stall_expected = true, d_last_sounding_due = false;
+    /// At one sounding in 4 ms, these cover more than the longest lead.
     std::array<double, 128> d_sounding_edges{};
     size_t d_soundings = 0, d_first_sounding = 0;
 

@@ -59,6 +59,7 @@ double ReplyListener::end_s(const ReplyPreview& tag, int bits) const
 /// Until this many bits must be in. The clock may drift from what the `known` first ones showed.
 void ReplyListener::await(int bits, int known)
 {
+    // 2 % over the whole reply, in proportion to the part that is still to come.
     const double drift = 0.02 * (bits - known + 4) / (bits + 4);
     d_awaited_bits = bits;
     d_due = (end_s({d_tag.time_s, d_tag.blf_hz / (1 + drift)}, bits) + d_exchange.link.chip_s()) *
@@ -93,6 +94,8 @@ bool ReplyListener::is_complete(int64_t now)
         look(known, d_due);
         if (!d_seen && known == second_look_bits)
             return true;
+        // Late enough to catch the drift, and early enough to be done before the reply is. A reply
+        // of up to 48 bits drifts too little for that.
         const int late_look = d_reply_bits * 7 / 8;
         await(!d_seen                                  ? std::min(second_look_bits, d_reply_bits)
               : d_reply_bits > 48 && known < late_look ? late_look

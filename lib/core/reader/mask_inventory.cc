@@ -14,7 +14,11 @@ using namespace gen2;
 using Outcome = BitAnswers::Outcome;
 
 /// After this many unanswered questions in a row, a group is only called now and then.
-constexpr int most_silences = 6, most_failures = 4, calls = 4;
+constexpr int most_silences = 6;
+/// A group whose answers keep failing the CRC must not hold up the others.
+constexpr int most_failures = 4;
+/// Queries in one call, so that one misheard command or lost reply is not taken for absence.
+constexpr int calls = 4;
 /// The brisk link has 4 dB less, and an RN16 is sure from about 8.
 constexpr double least_brisk_snr_db = 12;
 /// How long a silent group's answers, and a silent tag, are remembered.

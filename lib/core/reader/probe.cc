@@ -13,6 +13,7 @@ namespace
 
 /// A receiver with its own oscillator and gain control needs some carrier to settle on.
 constexpr double lead_s = 10e-3, dark_s = 2e-3;
+/// 2 GB of complex floats.
 constexpr double most_samples = 250e6;
 
 Steps probe_steps(const ReaderSettings& settings, uint32_t epc_words, int reads)

@@ -34,6 +34,7 @@ constexpr Signalling link_with(double tari_s, double trcal_s, double ratio, int 
     return {tari_s, 2 * tari_s, {ratio / trcal_s, miller}, ratio};
 }
 
+/// The fewest among which one misheard answer is outvoted.
 constexpr int repeats = 3;
 constexpr Signalling single_links[] = {
     link_with(12.5e-6, 80e-6, 8, 4),    // T1 on Miller

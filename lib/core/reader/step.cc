@@ -18,6 +18,7 @@ double Signalling::divide_ratio() const
 {
     if (chosen_ratio > 0)
         return chosen_ratio;
+    // Gen2's two divide ratios, and its bounds on TRcal with room for rounding.
     for (double ratio : {8.0, 64.0 / 3})
         if (const double rtcals = ratio / link.blf_hz / rtcal_s();
             rtcals > 1.0999 && rtcals < 3.0001)
@@ -27,6 +28,7 @@ double Signalling::divide_ratio() const
 
 bool Signalling::suits(double sample_rate) const
 {
+    // Two samples to a chip, and three to a pulse of half a Tari.
     return sample_rate >= std::max(4 * link.blf_hz, 6 / tari_s);
 }
 
@@ -90,6 +92,7 @@ double air_time_s(const Steps& steps)
 
 Steps take_if_it_fits(std::deque<Steps>& queue, const Moment& moment, double dwell_s)
 {
+    // Steps that no dwell could hold are sent near the start of one, rather than never.
     if (queue.empty() || std::min(air_time_s(queue.front()), 0.9 * dwell_s) >= moment.dwell_left_s)
         return {};
     Steps steps = std::move(queue.front());

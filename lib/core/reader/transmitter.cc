@@ -10,6 +10,7 @@ namespace rfprint
 namespace
 {
 
+/// Gen2 allows 1 to 500 us.
 constexpr double power_ramp_s = 50e-6;
 
 } // namespace

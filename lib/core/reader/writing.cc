@@ -14,10 +14,13 @@ using namespace gen2;
 
 /// A tag is alone if it was so in this many counts running; each looks for another tag twice.
 constexpr int counts_needed = 3, looks_per_count = 2;
+/// A lost reply looks like a refusal or a failed Write, so neither is believed the first time.
 constexpr int most_refusals = 3, most_tries_per_word = 4;
+/// Without progress. It spans several FCC hops, so that one bad channel does not end a write.
 constexpr double patience_s = 3;
 /// A write should not be cut by a hiccup of the host, and can afford to wait.
 constexpr double slack_s = 5e-3;
+/// 96 bits of TID hold the serial number of common chips.
 constexpr uint32_t tid_words = 6, pc_word = pc_address / 16;
 
 /// The links to try, quickest first. A longer RN16 leaves its ACK more time.

@@ -59,6 +59,7 @@ void Addressing::interpret(const Exchange& exchange, ReplyOutcome& reply)
         select->target == Select::sl ? note_sl_select(*select) : note_select(*select);
     if (query && exchange.link.known()) {
         const Link& link = exchange.link;
+        // The slowest tag's RN16, with 5 % for drift.
         d_unbroken_until_s += (link.reply_delay_s(exchange.rtcal_s) + link.reply_s(16)) /
                               (1 - link.clock_tolerance() - 0.05);
         if (query->session != 0 || query->q != 0)

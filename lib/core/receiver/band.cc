@@ -20,6 +20,7 @@ namespace rfprint
 namespace
 {
 
+/// Shorter than the 1.5 ms that Gen2 leaves between a carrier's coming on and the first command.
 constexpr double frame_s = 1e-3;
 /// Below this, there is no room for a carrier beside the centre.
 constexpr double lowest_wide_rate = 240e3;
@@ -29,6 +30,7 @@ constexpr double same_steady_hz = 40e3, same_modulated_hz = 120e3;
 constexpr int64_t frames_missed = 3;
 /// While a carrier at the centre drowns all else, the band is still searched this often.
 constexpr int64_t frames_per_full_look = 32;
+/// Bounds the cost of a frame in which no look falls between two commands.
 constexpr int most_looks_per_frame = 8;
 /// A glance takes about a quarter of the time that a fetch from memory does.
 constexpr int64_t frames_prefetched = 4;
@@ -44,10 +46,12 @@ constexpr float leaked_share = 1e-3;
 /// with no gap, since the level stays; but a sum over two turns of the new carrier falls.
 size_t before_hop(Samples window, double sample_rate)
 {
+    // Channels lie at least 250 kHz apart under most plans, which is two turns in 8 us.
     const size_t block = std::max(8e-6 * sample_rate, 1.0);
     std::vector<Sample> sums(window.size() / block);
     sum_blocks(window.data(), block, sums);
     for (size_t k = 1; k < sums.size(); ++k)
+        // 10 dB down, which no tag's reply can cause.
         if (std::norm(sums[k]) < 0.1f * std::norm(sums[0]))
             return (k - 1) * block;
     return window.size();
@@ -305,6 +309,7 @@ private:
     /// The offset as it is reported. The error of its measure is a few tens of hertz.
     double reported_hz(const FollowedChannel& channel) const
     {
+        // To the kilohertz, so that one channel always has one number.
         return is_at_centre(channel) ? 0 : 1e3 * std::round(channel.hz / 1e3);
     }
 

@@ -65,6 +65,7 @@ double carrier_turn(std::span<const Sample> blocks, size_t block)
 double refined_turn(std::span<const Sample> blocks, size_t block, double turn)
 {
     const double period = 2 * std::numbers::pi / std::abs(turn * block);
+    // With under four blocks to a turn, no whole number of them is near enough to one turn.
     if (!(2 * period < blocks.size()) || period < 4)
         return turn;
     // Over a whole turn the offset cancels. Sums far apart then tell more than neighbours do.
@@ -89,6 +90,7 @@ void stop_carrier(Samples window, std::span<const Sample> blocks, size_t block, 
     // Over whole turns, the carrier, the offset and the image are orthogonal.
     const double step = turn * block,
                  turns = std::abs(step) * blocks.size() / (2 * std::numbers::pi);
+    // The image turns twice as fast, and must stay under half a turn a block.
     if (turns >= 1 && std::abs(step) < 1.5) {
         const size_t count = std::lround(blocks.size() * std::floor(turns) / turns);
         std::vector<Sample> rest(count), turned(count);
@@ -100,6 +102,7 @@ void stop_carrier(Samples window, std::span<const Sample> blocks, size_t block, 
         const Sample offset = mean(turned) / static_cast<float>(block);
         rotate(rest, 2 * step, turned);
         const Sample image = mean(turned) / std::conj(carrier);
+        // A radio's image is at least 20 dB down. More than that is a failed estimate.
         if (power(image) < 0.01f)
             for (Sample& sample : result)
                 sample -= offset + times_conjugate(image, sample);
@@ -135,6 +138,7 @@ void blank_spikes(const CarrierTrack& carrier, std::span<Sample> window)
             spreads[k + 1] +=
                 std::sqrt(power(window[i] - at(lines[k], i))) / (lines[k].to - lines[k].from);
     for (size_t k = 0; k < lines.size() && lines.size() > 1; ++k) {
+        // Complex noise passes four times its mean magnitude about once in 300,000 samples.
         const float limit = square(4 * std::max(spreads[k], spreads[k + 2]));
         for (size_t i = lines[k].from; i < lines[k].to; ++i)
             if (power(window[i] - at(lines[k], i)) > limit)

@@ -17,6 +17,7 @@ namespace
 constexpr double widest_bin_hz = 15.1e3;
 /// A carrier that can be read stands far higher above the noise in one bin.
 constexpr float above_floor = 100;
+/// Each is compared with every stronger one. This leaves eight for each carrier that is followed.
 constexpr size_t most_maxima = 64;
 
 /// What a carrier can bring with it at each distance, as a share of its own power: a command's
@@ -25,6 +26,7 @@ float mask(double distance_hz)
 {
     return distance_hz < 350e3 ? 1 : distance_hz < 900e3 ? 0.1 : distance_hz < 2.5e6 ? 0.01 : 1e-4;
 }
+/// The far end of that mask: nothing weaker can pass it.
 constexpr float weakest_share = 1e-4;
 /// A radio's IQ imbalance mirrors a carrier at less than this.
 constexpr float image_share = 0.03;
@@ -33,6 +35,7 @@ constexpr float steady_ratio = 30;
 constexpr double steady_hz = 200e3;
 /// Beside another carrier, what is at the centre is the spike unless it has this share.
 constexpr float centre_share = 0.1;
+/// The spike is averaged over this many looks. It changes only with the radio's tuning and warmth.
 constexpr double spike_looks = 64;
 
 /// The share of the power that is not in the mean.
@@ -65,6 +68,7 @@ double CarrierFinder::apart_hz(double a, double b) const
 
 bool CarrierFinder::only_centre(const Sample* samples) const
 {
+    // All else is then 20 dB down. A weaker reader is left to the full looks.
     return varying_share(samples, glance_length()) < 0.01f;
 }
 
@@ -143,6 +147,7 @@ bool CarrierFinder::centre_is_carrier() const
     float power = 0;
     for (int bin = -Spectrum::lobe; bin <= Spectrum::lobe; ++bin)
         power = std::max(power, d_spectrum[bin]);
+    // A carrier on top of the known spike must at least double its amplitude.
     return power > centre_share * d_spectrum[d_maxima.front()] && power > 4 * std::norm(d_spike);
 }
 
@@ -157,6 +162,7 @@ void CarrierFinder::measure_spike()
     const float twin = mask(std::abs(carrier.hz)) > weakest_share
                            ? d_spectrum[std::lround(2 * carrier.hz / d_bin_hz)]
                            : 0;
+    // No look can count without limit, and one at a modulated carrier counts for 40 dB less.
     const double floor = (carrier.steady ? 1e-6 : 1e-2) * carrier.power;
     const double weight = 1 / (std::min(sides[0], sides[1]) + 4 * twin + floor);
     if (!std::isfinite(weight))

@@ -82,6 +82,7 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
     const float polarity = preamble.amplitude < 0 ? -1 : 1;
     double chip = preamble.chip, start = preamble.start + code.first_cell_chip() * chip;
     const int wanted_cells = most_cells;
+    // The filter never lets the chip stray by more than 15 % from the preamble's.
     most_cells = std::min<double>(most_cells, (integral.size() - start) / (0.85 * chips * chip));
 
     const size_t room = most_cells + most_at_once;
@@ -95,7 +96,11 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
                    lowest_cell_snr, highest_cell_snr);
     const double noise = square(samples_per_quadrature * level) / cell_snr;
     const float coasting = square(coasting_share(cell_snr) * chip / chips);
+    // A random walk whose steps, if all went one way, would add up to 8 % over a typical reply:
+    // three times the drift that is searched for.
     const double wander = square(0.08 * chip / typical_cells);
+    // A cell with under 0.4 of the level steers less, as its sign is in doubt. One with under about
+    // half of it counts toward the signal's end.
     const float soft_gain = 2.5f / level, missing_level = 0.55f * level;
     const double shortest = 0.85 * chip, longest = 1.15 * chip, size = integral.size();
     // Covariance of (start, chip).
@@ -169,6 +174,7 @@ RFPRINT_VECTORISED Track refine_clock(const Integral& integral, const Track& tra
 {
     const int cells = signs.size(), chips = track.code->chips_per_cell();
     const double chip = track.chip(cells);
+    // A quarter chip to either side of an edge, but a whole sample where the chip has room for it.
     const float reach = std::max(chip / 4, std::min(chip / 2, 1.0));
     const float* values = track.values.data();
     float sum = 0;
@@ -179,6 +185,8 @@ RFPRINT_VECTORISED Track refine_clock(const Integral& integral, const Track& tra
     if (!(amplitude > 0))
         return track;
 
+    // A cubic for a short reply, and one more bend for each 50 cells. `smooth_trend` drops what is
+    // not needed.
     const int degree = std::min(3 + cells / 50, 9);
     std::vector<double> weights(cells + 1, 1.0);
     std::vector<double> starts =

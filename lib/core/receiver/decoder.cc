@@ -20,6 +20,8 @@ constexpr double above_noise = 2.5;
 bool second_tag(const ReplyFit& fit, const Channel& channel)
 {
     const double floor = above_noise * channel.quiet_power;
+    // A real tag's edges are not ideal, and sampling blurs them the more, the fewer samples a chip
+    // has. Across the line, a second tag counts from 15 dB below the first.
     const double misfit_of_one_tag = 0.05 + 0.15 / square(fit.chip());
     return (misfit(fit) > misfit_of_one_tag && fit.scatter_power() > floor) ||
            (channel.off_axis_power > 0.03 * channel.on_axis_power &&
@@ -143,6 +145,7 @@ private:
         if (kind == ReplyKind::epc && d_slot_interrupted && !result.present)
             return reason::interrupted;
         if (kind == ReplyKind::rn16 && active)
+            // One tag this far above the noise would have been read.
             return channel.on_axis_power > 3 * above_noise * channel.quiet_power ? reason::collision
                                                                                  : reason::too_weak;
         if (active)

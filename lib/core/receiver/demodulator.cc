@@ -17,6 +17,7 @@ namespace
 
 // The carrier is followed over about eight chips at a time. Gen2's codes put next to nothing there.
 constexpr size_t chips_per_segment = 8;
+/// Over a whole window. The carrier's track follows a turn this small by itself.
 constexpr double largest_untreated_turn_rad = 0.05;
 /// Neither noise nor a reply peaks this far above its mean power.
 constexpr float spike_power_ratio = 30;
@@ -41,6 +42,7 @@ double slowest_chip(const Exchange& exchange, size_t window_size)
 {
     if (exchange.link.known())
         return exchange.link.chip_s() * exchange.sample_rate;
+    // The shortest reply, an RN16 in FM0, has 46 chips.
     return std::min(Link{slowest_blf_hz}.chip_s() * exchange.sample_rate, window_size / 46.0);
 }
 
@@ -76,6 +78,7 @@ Sample doubled_axis(std::span<const Sample> band)
     return vectorised([=]<class V>() {
         V levels{}, re{}, im{};
         for_each_vector<V>(parts_of(band), [&](const V& parts) { levels += magnitudes(parts); });
+        // The cap is about twice the amplitude of a typical value.
         const float cap = 4 * square(total(levels) / band.size()) + 1e-30f;
         // Real parts lie in the even lanes. Both lanes of a pair add to the product, doubling it.
         for_each_vector<V>(parts_of(band), [&](const V& parts) {
@@ -175,6 +178,7 @@ void squeeze(std::span<Sample> band, float across)
 size_t quiet_samples(const Exchange& exchange, size_t window_size)
 {
     const Link link = exchange.link.known() ? exchange.link : Link{fastest_blf_hz};
+    // A tenth earlier than Gen2 allows, for chips that answer early.
     const double earliest_reply_s = exchange.command_end_s + link.reply_delay_s(exchange.rtcal_s) *
                                                                  (0.9 - link.clock_tolerance());
     return std::clamp<double>(exchange.position_at(earliest_reply_s), 0, window_size);
@@ -257,6 +261,7 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
     if (d_noise.flatness() > 1)
         carrier.head_along_real_axis();
     // Before the first command, a carrier that is still coming on has no tag behind it.
+    // 10 dB down, which no tag's reply can cause.
     const auto is_off = [&](const CarrierTrack::Line& line) {
         return power(line.start) < 0.1f * square(carrier.level());
     };
@@ -277,6 +282,7 @@ Channel Demodulator::separate(const Exchange& exchange, Samples window, std::spa
     squeeze(d_band, across);
     Sample doubled = doubled_axis(d_band);
     // With no Query heard, the tag may be in any band.
+    // The fastest BLF is 16 times the slowest.
     for (double faster = chip / 2; !exchange.link.known() && faster >= std::max(1.0, chip / 16);
          faster /= 2) {
         sum_in_blocks(window, block = block_for(faster));

@@ -29,6 +29,7 @@ constexpr double pass_share = 0.4, stop_share = 0.85; ///< of the distance to a 
 double bessel(double x)
 {
     double sum = 1, term = 1;
+    // For arguments up to `sharp_beta`, later terms are lost in rounding.
     for (int k = 1; k < 20; ++k)
         sum += term *= square(x / (2 * k));
     return sum;

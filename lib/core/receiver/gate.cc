@@ -40,6 +40,7 @@ bool is_noisy(Samples delimiter)
     size_t changes = 0;
     for (size_t i = 1; i < delimiter.size(); ++i)
         changes += delimiter[i] != delimiter[i - 1];
+    // An eighth may repeat, as a converter's steps make a few do by chance.
     return 8 * changes >= 7 * (delimiter.size() - 1);
 }
 
@@ -52,6 +53,7 @@ bool hits_a_rail(Samples carrier)
             rail = std::max(rail, std::abs(part(sample)));
         for (Sample sample : carrier)
             hits += std::abs(part(sample)) == rail;
+        // Over half of them at the very same extreme, and enough that it is not chance.
         return rail > 0 && hits >= 4 && 2 * hits > carrier.size();
     };
     return in([](Sample sample) { return sample.real(); }) ||
@@ -64,6 +66,7 @@ class Gate::Impl
 {
 public:
     Impl(double sample_rate, Handler handler, CommandHandler on_command)
+        // A microsecond to an envelope sample still gives the shortest pulse, 2 us, two of them.
         : d_rate(sample_rate), d_block(std::max<size_t>(1, sample_rate * 1e-6)),
           d_slicer(sample_rate / d_block), d_handler(std::move(handler)),
           d_on_command(std::move(on_command))
@@ -188,6 +191,7 @@ private:
     void note_steady_carrier()
     {
         if (!d_heard_carrier && d_position < d_size)
+            // At low rates a millisecond is too few samples to rule noise out.
             d_heard_carrier = offset_of(d_position) - d_last_dip > std::max(1e-3 * d_rate, 500.0) &&
                               d_envelope[d_position - 1] > 0;
     }
@@ -195,6 +199,8 @@ private:
     void begin_exchange(Dip command)
     {
         // The carrier's edges dwarf a tag, so windows keep clear of them.
+        // Gen2's edges take up to a third of a Tari, and a filter rings on after them. A reply may
+        // end three cycles before the command, though.
         double guard_s = 0.6 * seconds(command.tari);
         if (d_link.known())
             guard_s = std::min(guard_s, 4 * d_link.chip_s());
@@ -203,9 +209,12 @@ private:
         d_heard_carrier = true;
         d_link = query_link(command.bits, seconds(command.trcal)).value_or(d_link);
         const int64_t start = offset_of(command.start);
+        // The middle of the delimiter's 12.5 us, clear of both edges.
         d_noisy_delimiter = is_noisy(
             d_history.get(start + std::lround(3e-6 * d_rate), start + std::lround(10e-6 * d_rate)));
         const double first_s = offset_of(0) / d_rate;
+        // The last edge has settled by then, and the earliest reply, at about 0.8 RTcal, is still
+        // to come.
         open({d_rate, offset_of(command.end + 0.35 * command.rtcal), std::move(command.bits),
               first_s + seconds(command.start), first_s + seconds(command.end),
               seconds(command.rtcal), d_link});
@@ -242,6 +251,7 @@ private:
         }
         if (exchange.command_bits.empty() && window.empty())
             return;
+        // The first samples come before any reply.
         exchange.clipped =
             d_noisy_delimiter && hits_a_rail(window.first(std::min<size_t>(window.size(), 32)));
         d_handler(exchange, window);

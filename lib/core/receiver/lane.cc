@@ -31,6 +31,7 @@ Lane::Lane(double sample_rate, int64_t first, Claim claim, Gate::Handler handler
 
 int64_t Lane::lead_length() const
 {
+    // At low rates the gate's need is a number of samples, not a time.
     return std::max(lead_s * d_rate, 24.0);
 }
 
@@ -47,6 +48,7 @@ void Lane::push(Samples samples)
 /// A recording that was triggered by a command has no carrier before it, so the gate is given some.
 void Lane::make_up_lead(Samples first_samples)
 {
+    // One of these blocks lies wholly inside any delimiter, and has under half the carrier's power.
     const size_t block = std::max(delimiter_s / 3 * d_rate, 1.0);
     std::vector<Sample> sums(first_samples.size() / block);
     sum_blocks(first_samples.data(), block, sums);

@@ -12,6 +12,7 @@ namespace rfprint
 namespace
 {
 
+/// Each gives only a few values. More would follow a change of radio or channel more slowly.
 constexpr double windows_remembered = 24;
 /// The band is sampled every half chip, so neighbouring values share most of their noise.
 constexpr double values_per_freedom = 3;

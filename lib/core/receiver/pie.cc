@@ -14,10 +14,12 @@ namespace
 {
 
 constexpr float dip_ratio = 0.85f; // so commands as shallow as 20 % are heard
+/// Gen2's pulses fall to a fifth of the carrier or less, and so does a carrier that goes off.
 constexpr float carrier_off_ratio = 0.3f;
 constexpr double carrier_off_us = 50;         // no tag holds one state this long
 constexpr size_t longest_command_bits = 4200; // BlockWrite of 255 words
 constexpr size_t fewest_sure_bits = 18;       // an ACK
+/// Of the depth of the reader's own commands, which does not halve from one to the next.
 constexpr float shallowest_share = 0.55f;
 
 float mean(std::span<const float> values)
@@ -42,6 +44,7 @@ public:
     std::optional<double> next(double limit)
     {
         const float middle = (d_low + d_high) / 2;
+        // Hysteresis of a tenth of the depth, so that noise on an edge makes no second one.
         const float past = middle + (rising ? 0.1f : -0.1f) * (d_high - d_low);
         const auto beyond = [](auto value, float level) {
             return rising ? value > level : value < level;
@@ -98,6 +101,7 @@ private:
 /// filters, shaped pulses and the envelope's resolution.
 bool read_frame(auto& edges, double search_from, double per_us, Dip& dip)
 {
+    // The delimiter lasts 12.5 us; 7 to 17 are taken. Each bound has a sample or so of slack.
     const auto start = edges.template next<false>(search_from + 16 * per_us + 4);
     const auto delimiter_end =
         start ? edges.template next<true>(*start + 17 * per_us + 1) : std::nullopt;
@@ -118,14 +122,17 @@ bool read_frame(auto& edges, double search_from, double per_us, Dip& dip)
     };
 
     dip.start = *start;
+    // Tari is 6.25 to 25 us, and a pulse at most 0.525 of it.
     dip.tari = symbol(29 * per_us + 1, 18 * per_us + 1);
     if (dip.tari < 5 * per_us - 0.5)
         return false;
     const double widest_pulse = 0.75 * dip.tari + 1;
+    // RTcal is 2.5 to 3 Tari, and TRcal at most 3 RTcal; each gets a tenth of slack.
     dip.rtcal = symbol(3.3 * dip.tari + 3, widest_pulse);
     if (dip.rtcal < 2.25 * dip.tari)
         return false;
     const double rtcal_end = edges.settled(rise, pulse);
+    // A data-1 is at most two thirds of RTcal, and TRcal at least 1.1 of it.
     const double longest_bit = 0.76 * dip.rtcal + 0.5;
 
     double length = symbol(3.3 * dip.rtcal, widest_pulse);
@@ -140,6 +147,7 @@ bool read_frame(auto& edges, double search_from, double per_us, Dip& dip)
         dip.bits.push_back(length > dip.rtcal / 2);
     }
     dip.end = edges.settled(rise, pulse);
+    // QueryRep is the shortest command.
     return dip.bits.size() >= 4;
 }
 
@@ -197,6 +205,7 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
     if (position + off_length > envelope.size())
         return {final ? Dip::Kind::nothing : Dip::Kind::undecided};
 
+    // Plain carrier: it ends two strides back, before the fall can have begun.
     const auto before = envelope.subspan(position - 7 * d_stride, 5 * d_stride);
     const float high = mean(before);
     // The dip was noticed up to a stride before the carrier fell, or to three if it falls slowly.
@@ -216,6 +225,7 @@ Dip PieSlicer::examine(std::span<const float> envelope, size_t position, bool fi
     for (size_t k = 1; k < before.size(); ++k)
         roughness += std::abs(before[k] - before[k - 1]) / (before.size() - 1);
     const float contrast = (high - low) / roughness;
+    // With less, noise crosses the middle level all the time, and no command could be read.
     if (contrast < 2.5f || d_per_us < lowest_sample_rate * 1e-6)
         return {};
     struct Setting {

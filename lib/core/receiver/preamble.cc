@@ -80,9 +80,12 @@ std::vector<double> likely_tones(const Integral& integral, const SearchArea& are
     for (int k = 0; k < chips; ++k)
         tone[k] = k % 2 ? -1 : 1;
     const WeightedEdges edges(tone);
+    // Neighbouring tones part by half a chip over the stretch. It begins a little into the pilot,
+    // so that a late reply still fills it.
     const double step = 0.5 / chips,
                  first = std::max((area.earliest + area.latest) / 2 + 0.2 * chips * area.chip, 0.0);
     std::vector<std::pair<float, double>> peaks;
+    // The magnitude repeats with every chip of shift, and a slow tag's is up to 1.4 nominal ones.
     const int starts = std::ceil(1.4 * area.chip);
     std::vector<float> scores(starts + most_lanes);
     const int steps = std::lround(area.clock_error / step);
@@ -109,6 +112,7 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
     // Neighbouring clocks part by this fraction of a chip over the whole preamble.
     const double step = (count > 1 ? 0.25 : 0.42) / chips;
     const int steps = std::lround(area.clock_error / step);
+    // Starts are tried at most a fifth of a chip apart.
     const int phases = std::ceil(5 / area.chip);
 
     const bool long_preamble = code.miller() == 8;
@@ -117,6 +121,7 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
     std::vector<Preamble> found;
     std::vector<float> scores;
     for (int k = -steps; k <= steps; ++k) {
+        // Just under the step between two tones.
         const auto near = [&](double tone) { return std::abs(tone - k * step) < 0.007; };
         if (long_preamble && std::none_of(tones.begin(), tones.end(), near))
             continue;
@@ -154,6 +159,7 @@ std::vector<Preamble> find_preambles(const Integral& integral, const LineCode& c
                     found.push_back(match);
                 else if (twin->score < match.score)
                     *twin = match;
+                // Clears this peak, and leaves the one that lies a whole chip away.
                 const size_t reach = 0.6 * chip;
                 std::fill(&scores[at - std::min(at, reach)],
                           scores.data() + std::min(starts, at + reach + 1), 0.0f);
@@ -172,6 +178,7 @@ Onset find_onset(const Integral& integral, double chip, double length)
 {
     const double hop = chip / 2;
     const long hops = static_cast<long>(integral.size() / hop) - 4;
+    // Eight chips are the least from which a level of noise can be told.
     const long after = length / hop, shortest_before = 16;
     if (hops < after + shortest_before)
         return {0, 0};

@@ -31,6 +31,7 @@ void validate(const Exchange& exchange)
 {
     validate_sample_rate(exchange.sample_rate);
     require(binary(exchange.command_bits), "command_bits must be 0 or 1");
+    // These two are ten times or more what the gate can give, and only keep the arithmetic safe.
     require(within(exchange.rtcal_s, 0, 1e-3), "rtcal_s is out of range");
     require(within(exchange.seconds_at(0) - exchange.command_end_s, -1e-2, 1e-2),
             "the window does not start where its command ends");
@@ -46,6 +47,7 @@ void validate(const ReplyOutcome& reply, size_t window_size)
     require(reply.decoded() && binary(reply.bits) && binary(reply.chips) &&
                 valid_miller(reply.cycles_per_bit) && std::isnormal(reply.amplitude),
             "the reply is not decoded");
+    // An RN16's bits alone take 32 chips.
     require(reply.chips.size() >= 32 && starts.size() == reply.chips.size() + 1,
             "chips and chip_starts do not match");
     const auto out_of_order = [](float a, float b) { return !(a < b); };

@@ -17,6 +17,7 @@ namespace
 constexpr double least_odds = 0.09;
 constexpr double probability_floor = 0.001;
 
+/// The PC begins with the EPC's length in words.
 constexpr int length_bits = 5;
 
 uint32_t syndrome_of(BitView bits, bool has_pc)
@@ -54,6 +55,7 @@ std::optional<Bits> checked_bits(const Decision& decision, float nats_per_cost, 
 {
     double likeliest = 1;
     for (float margin : decision.margins)
+        // Beyond this, a detour takes under a hundred-thousandth of the probability.
         if (margin * nats_per_cost < 12)
             likeliest /= 1 + std::exp(-margin * nats_per_cost);
     if (!(likeliest >= probability_floor))

@@ -51,6 +51,8 @@ ReplyFit read_track(Track track, std::span<const int> lengths)
             sum += std::abs(values[k]);
         return sum;
     };
+    // Near the limit, noise alone has a mean magnitude of a third of the reply's or less. This lies
+    // about midway.
     const float between_signal_and_noise = 0.6f * magnitude(0, shortest) / shortest;
     int bits = lengths.front(), counted = shortest;
     float surplus = 0;
@@ -95,6 +97,7 @@ bool shows_preamble(const ReplyFit& fit)
     float surplus = 0;
     for (size_t k = 0; k < known.size(); ++k)
         if (known[k] < 0)
+            // A reversed cell gives the whole level if it is there, and minus that for a tone.
             surplus += -fit.track.values[k] - 0.4f * fit.level;
     return surplus > 0;
 }

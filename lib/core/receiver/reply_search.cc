@@ -16,9 +16,12 @@ namespace
 // fall threefold with each nat beyond. A CRC adds 10 nats of its own.
 constexpr double evidence_without_crc = 28;
 constexpr double evidence_with_crc = 22;
+/// Enough to keep waiting for a reply, or to stop looking elsewhere. It accepts no bits.
 constexpr double evidence_of_a_start = 12;
 /// At this cell SNR a wrong decision is too rare to be worth a second look.
 constexpr float clear_cell_snr = 14;
+/// Preambles that are followed to the end when the best one fails. Each costs a pass of the clock's
+/// filter.
 constexpr size_t thorough_tries = 10;
 
 SearchArea as_due(const Exchange& exchange, const Link& link)
@@ -26,6 +29,7 @@ SearchArea as_due(const Exchange& exchange, const Link& link)
     const double clock_error = link.clock_tolerance() + 0.025; // with drift
     const double chip = link.chip_s() * exchange.sample_rate;
     const double delay_s = link.reply_delay_s(exchange.rtcal_s);
+    // Gen2 allows T1 2 us either way. The rest is for where the command's last edge was placed.
     const double slack = 2e-6 * exchange.sample_rate + 0.75 * chip;
     return {chip, clock_error,
             exchange.position_at(exchange.command_end_s + delay_s * (1 - clock_error)) - slack,
@@ -34,6 +38,7 @@ SearchArea as_due(const Exchange& exchange, const Link& link)
 
 SearchArea around(const Onset& onset, const LineCode& code, double chip, double clock_error)
 {
+    // An onset is found from power alone, and can be out by a bit and several chips.
     const double slack = (8 + 2 * code.miller()) * chip;
     return {chip, clock_error, onset.position - slack, onset.position + slack};
 }
@@ -129,6 +134,7 @@ SearchResult ReplySearch::conclude(const Job& job, ReplyFit fit, const Link& lin
     const LineCode& code = *fit.track.code;
     const Track tracked = fit.track;
     const int length = fit.bits.size();
+    // Better bits give a better clock, and so once more if they changed.
     for (int round = 0; round < 2; ++round) {
         ReplyFit refined{refine_clock(d_integral, fit.track, fit.signs)};
         refined.assume(code.decide(refined.track.values, length));
@@ -219,6 +225,7 @@ SearchResult ReplySearch::find_on_link(const Job& job, const Link& link)
 
     // The reply may be delayed, or the tag outside the standard's limits.
     const Onset onset = find_onset(d_integral, due.chip, shortest_reply / (1 + widest_clock_error));
+    // Power in the tag's band must more than double, or the search is not worth its cost.
     if (onset.step < 2.2f)
         return best;
     for (bool pilot : {link.pilot, !link.pilot}) {
@@ -235,6 +242,7 @@ SearchResult ReplySearch::infer_link(const Job& job)
     // Nominal clocks close enough that their searches overlap.
     constexpr double spacing = 1.25, clock_error = 0.13;
     std::array<ReplyFit, 4> best_by_code;
+    // From below the slowest BLF to above the fastest, by their clocks' errors.
     for (double blf_hz = slowest_blf_hz * 0.88; blf_hz < fastest_blf_hz * 1.3; blf_hz *= spacing) {
         const double chip = job.exchange.sample_rate / (2 * blf_hz);
         if (chip < fewest_samples_per_chip)
@@ -242,6 +250,7 @@ SearchResult ReplySearch::infer_link(const Job& job)
         for (int miller : {1, 2, 4, 8}) {
             const double length = line_code(miller, false).chips_for(job.lengths.front()) * chip;
             const Onset onset = find_onset(d_integral, chip, length / (1 + clock_error));
+            // A higher bar than on a known link, since up to sixty links are tried.
             if (onset.step < 3)
                 continue;
             ReplyFit& best = best_by_code[std::countr_zero(static_cast<unsigned>(miller))];

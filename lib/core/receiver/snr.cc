@@ -81,6 +81,7 @@ RFPRINT_VECTORISED Levels fit_chips(const ReplyOutcome& reply, std::span<const f
                                     double chip, double share)
 {
     const int count = reply.chips.size();
+    // A wide plateau is cut to a multiple of four samples, more often down than up.
     const int width = chip * share >= 8 ? 4 * std::lround(chip * share / 4 - 0.2)
                                         : std::max<int>(1, chip * share);
     std::vector<float> means(count + most_lanes);
@@ -103,6 +104,7 @@ RFPRINT_VECTORISED Levels fit_chips(const ReplyOutcome& reply, std::span<const f
                           2 * amplitude * (chips[k - 1] - 2 * chips[k] + chips[k + 1]));
     const double of_means = between / (6 * (count - 2)),
                  variance = within / (count * width) + of_means;
+    // White noise gives both measures alike, and chance does not part them this far.
     return {amplitude, variance, of_means * width > 1.6 * variance ? of_means * width : 0};
 }
 
@@ -169,6 +171,7 @@ Quality estimate_quality(const Exchange& exchange, const Channel& channel,
             levels.noise_variance = channel.off_axis_power;
     } else {
         // Edges limit a strong reply's measure, and the number of samples a weak one's.
+        // A reply is weak below 10 dB in a chip.
         levels = fit_chips(reply, baseband, chip, 0.5);
         if (square(levels.amplitude) * chip < 10 * levels.noise_variance)
             levels = fit_chips(reply, baseband, chip, 0.85);

@@ -55,6 +55,7 @@ ClockFit fit_clock(std::span<const Edge> edges)
 /// linear in the samples, so noise adds no bias. Returns the mean height of a step.
 double place_edges(const Integral& integral, double chip, std::span<Edge> edges)
 {
+    // The middle half of each neighbouring chip is its plateau.
     const double inner = 0.25 * chip, outer = 0.75 * chip;
     std::vector<double> areas(edges.size());
     double step = 0;
@@ -77,6 +78,7 @@ struct Slope {
 
 Slope blurred_slope(std::span<const float> baseband, double position, double scale)
 {
+    // The bell is cut at four widths, where it has fallen to 3 parts in 10,000.
     const long first = std::max<long>(0, std::ceil(position - 0.5 - 4 * scale));
     const long last = std::min<long>(baseband.size() - 1, position - 0.5 + 4 * scale);
     const double step = 1 / scale, shrink = std::exp(-square(step));
@@ -159,8 +161,12 @@ Traits measure_traits(const Exchange& exchange, const ReplyOutcome& reply,
         variance += square(residual(k)) / (edges.size() - 2);
         covariance += residual(k) * residual(k - 2) / (edges.size() - 2);
     }
+    // Of a position on the fitted clock, which has four parameters.
     const double fit_variance = 4 * variance / edges.size();
 
+    // Widths of blur, in samples. None is much under a sample, where it would matter where the
+    // samples fall, and at four widths none reaches past the next edge. Stored traits depend on
+    // these.
     const double fine = std::min(std::max(0.9, 0.04 * chip), 0.25 * chip);
     const double coarse = std::min(std::max(0.1 * chip, 1.6 * fine), 0.25 * chip);
     MeanEdge rise{baseband, {}, step}, fall{baseband, {}, -step};

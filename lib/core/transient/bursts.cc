@@ -13,7 +13,9 @@ namespace rfprint
 namespace
 {
 
-// These count stretches.
+// These count stretches. The floor is learned from enough of them to hold a pause between bursts. A
+// burst must stay on for most of those that are looked ahead at, which a click does not, and ends
+// only after a pause that is twice as long as power is averaged over.
 constexpr int64_t learning = 4096, looked_ahead = 10, sustained = 6, hang = 8;
 /// A burst that lasts longer than this may be noise that has risen.
 constexpr int64_t longest_burst = 1 << 18;
@@ -92,6 +94,7 @@ private:
         const auto is_on = [&](const Stretch& one) {
             return one.power_about(d_floor->dc) > d_floor->off();
         };
+        // 9 dB below the floor, that floor was a signal's or another gain's.
         if (d_floor->power == 0 || (power < d_floor->power / 8 && power > 0)) {
             if (d_next >= d_learned_at + learning / 2)
                 d_floor.reset();

@@ -106,6 +106,7 @@ NoiseFloor NoiseFloor::learn(std::span<const Stretch> stretches)
             }
         if (sum == 0)
             break;
+        // Eight standard deviations: a false burst must be rare in billions of samples.
         const double spread = std::sqrt(std::max(0.0, squares * count / (sum * sum) - 1));
         floor = {Sample(dc / count), sum / count, std::max(2.5, 1 + 8 * spread)};
     }
@@ -114,6 +115,7 @@ NoiseFloor NoiseFloor::learn(std::span<const Stretch> stretches)
 
 void NoiseFloor::follow(const Stretch& quiet)
 {
+    // Slow enough that the foot of a burst does not lift the floor.
     constexpr float step = 1.0f / 1024;
     if (quiet.variance == 0)
         return;

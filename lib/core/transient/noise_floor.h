@@ -8,6 +8,7 @@ namespace rfprint
 
 /// A short run of samples, reduced to what the burst detector needs.
 struct Stretch {
+    /// Four whole vectors, and short beside any transient.
     static constexpr int samples = 16;
     Sample mean;
     float variance = 0;
@@ -36,6 +37,7 @@ struct NoiseFloor {
     static NoiseFloor learn(std::span<const Stretch> stretches);
 
     double on() const { return power * rise; }
+    /// Lower than `on`, so that a burst near the threshold is not cut in pieces.
     double off() const { return power * (1 + 0.4 * (rise - 1)); }
     void follow(const Stretch& quiet);
 };
