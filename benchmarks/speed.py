@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """Decoding the standard recording, in CPU time against the speed baseline"""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from gnuradio import blocks, filter, gr
+import pmt
+from gnuradio import blocks, filter, gr, pdu
 
 import rfprint
 from benchmarks.timing import command, cpu_s
@@ -25,15 +27,23 @@ def baseline(path: Path) -> None:
     top.run()
 
 
-def one_block(path: Path, epcs_only: bool) -> None:
-    top = gr.top_block()
-    top.connect(blocks.file_source(8, str(path)), rfprint.tag_receiver(RATE, epcs_only=epcs_only))
-    top.run()
+def one_block(top: gr.top_block, epcs_only: bool) -> tuple[gr.basic_block, tuple]:
+    receiver = rfprint.tag_receiver(RATE, epcs_only=epcs_only)
+    return receiver, (receiver, "ok")
 
 
-def four_blocks(path: Path, epcs_only: bool) -> None:
+def four_blocks(top: gr.top_block, epcs_only: bool) -> tuple[gr.basic_block, tuple]:
+    first, last = receiver_chain(top, RATE, epcs_only)
+    return first, (last, "out")
+
+
+def flowgraph(path: Path, build: Callable, epcs_only: bool, consumed: bool) -> None:
+    """The consumer is a stock C++ block that looks up one key in each PDU."""
     top = gr.top_block()
-    top.connect(blocks.file_source(8, str(path)), receiver_chain(top, RATE, epcs_only)[0])
+    first, output = build(top, epcs_only)
+    top.connect(blocks.file_source(8, str(path)), first)
+    if consumed:
+        top.msg_connect(output, (pdu.pdu_filter(pmt.intern("type"), pmt.intern("epc")), "pdus"))
     top.run()
 
 
@@ -51,7 +61,8 @@ def run(folder: Path) -> None:
 
     print(f"start-up: {median(decode(tiny)[1] for _ in range(7)):.2f} s")
     print("Times the peer's speed: decode --json, with --all, from Python, then tag_receiver and")
-    print("the four blocks, each without and with epcs_only.\nEb/N0  rounds  baseline ns/sample |")
+    print("the four blocks, each as it is, with a consumer, and with epcs_only.")
+    print("Eb/N0  rounds  baseline ns/sample |")
     for ebn0_db, copies in ((20, 10), (12, 10), (6.2, 10), (20, 1)):
         samples = standard_recording(1000, ebn0_db, seed=77)[0]
         with path.open("wb") as file:
@@ -67,9 +78,9 @@ def run(folder: Path) -> None:
                     decode(path, "--all")[0] - start_up,
                     cpu_s(partial(python_call, path)),
                     *(
-                        cpu_s(partial(graph, path, only))
-                        for graph in (one_block, four_blocks)
-                        for only in (False, True)
+                        cpu_s(partial(flowgraph, path, build, *options))
+                        for build in (one_block, four_blocks)
+                        for options in ((False, False), (False, True), (True, False))
                     ),
                 ]
             )

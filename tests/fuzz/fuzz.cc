@@ -62,6 +62,11 @@ std::vector<Sample> traffic(double rate)
     settings.latency_s = 70e-6;
     settings.channels_hz = {915e6};
     settings.off_s = 1e-3;
+    settings.way = below(16) ? one_of({"auto", "ack"}) : "no-ack";
+    settings.probe = below(12) == 0;
+    settings.seed = 1 + below(1000);
+    // A probe follows a read, and without ACKs a read takes a question for each bit.
+    const double seconds = settings.way == "no-ack" ? 0.12 : settings.probe ? 0.06 : 0.03;
     std::vector<sim::TagSpec> tags(1 + below(2));
     for (sim::TagSpec& tag : tags) {
         tag = {static_cast<int64_t>(below(1000)), std::string(4 * below(below(4) ? 7 : 32), 'A'),
@@ -75,7 +80,7 @@ std::vector<Sample> traffic(double rate)
     conditions.front_end.noise_rms = std::exp(between(-8, -3.5));
     air.set_scene(conditions, tags);
     Reader reader(settings, {[](double) {}, [](const TagRead&) {}});
-    std::vector<Sample> sent, all(rate * 0.03);
+    std::vector<Sample> sent, all(rate * seconds);
     for (size_t done = 0; done + 32 <= all.size(); done += 32) {
         const std::span received(&all[done], 32);
         sent.resize(std::max<size_t>(sent.size(), 32));
@@ -148,7 +153,7 @@ int main(int argc, char** argv)
 {
     const long seed = argc > 1 ? std::atol(argv[1]) : 0,
                rounds = argc > 2 ? std::atol(argv[2]) : 200;
-    long commands = 0, epcs = 0, bursts = 0;
+    long commands = 0, epcs = 0, bursts = 0, asked = 0, probed = 0;
     for (long round = 0; round < rounds; ++round) {
         random_bits.seed(seed * 1'000'000 + round);
         parse_random_commands();
@@ -160,6 +165,8 @@ int main(int argc, char** argv)
                           one_of({Projection::coherent, Projection::magnitude}), false,
                           [&](const DecodedExchange& read) {
                               append_trace(read, true, lines);
+                              asked += !read.reply.asked.empty();
+                              probed += read.reply.probed;
                               // Whatever one stage gives, the next one's checks must take.
                               validate(read.exchange);
                               if (read.reply.decoded()) {
@@ -179,7 +186,8 @@ int main(int argc, char** argv)
         commands += receiver.tally().commands;
         epcs += receiver.tally().epcs;
     }
-    std::printf("fuzzed %ld rounds: %ld commands, %ld EPCs and %ld bursts were found\n", rounds,
-                commands, epcs, bursts);
-    return epcs == 0 || bursts == 0; // then the code under test was never reached
+    std::printf("fuzzed %ld rounds: %ld commands, %ld EPCs, %ld answers on one bit, %ld probed "
+                "replies and %ld bursts were found\n",
+                rounds, commands, epcs, asked, probed, bursts);
+    return std::min({epcs, asked, probed, bursts}) == 0; // then some code was never reached
 }
