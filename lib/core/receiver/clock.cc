@@ -149,10 +149,12 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
         const double middle = (count - 1) * chips / 2.0, ahead = count * chips;
         const double with_start = ss + middle * sc, with_chip = sc + middle * cc;
         const double share = 1 / (count * (with_start + middle * with_chip) + noise);
-        const double late = error * samples_per_quadrature * share;
-        start += with_start * late;
-        chip = std::min(std::max(chip + with_chip * late, shortest), longest);
+        // The gains do not wait for the measurement, so only one step stands between it and the
+        // next.
+        const double gain = samples_per_quadrature * share;
         start += ahead * chip;
+        start += (with_start + ahead * with_chip) * gain * error;
+        chip = smaller(larger(chip + with_chip * gain * error, shortest), longest);
         k += count;
 
         ss -= count * share * with_start * with_start;
