@@ -81,11 +81,11 @@ pmt::pmt_t StagePort::pack(Parcel& parcel)
     return fill(d_pools[can_be_epc(command.reply)].take(), parcel, stage, command.name);
 }
 
-const Courier::Route& Courier::route_from(StagePort& port)
+std::shared_ptr<const Courier::Route> Courier::route_from(StagePort& port)
 {
-    if (const auto known = std::ranges::find(d_routes, &port, &Route::port);
-        known != d_routes.end())
-        return *known;
+    for (const auto& known : d_routes)
+        if (known->port == &port)
+            return known;
     Route route{&port};
     for (Subscriber& subscriber : port.outlet.subscribers()) {
         auto next = std::dynamic_pointer_cast<stage_block>(subscriber.block);
@@ -95,32 +95,31 @@ const Courier::Route& Courier::route_from(StagePort& port)
         else
             route.others.push_back(std::move(subscriber));
     }
-    return d_routes.emplace_back(std::move(route));
+    return d_routes.emplace_back(std::make_shared<const Route>(std::move(route)));
 }
 
 void Courier::send(StagePort& port, Parcel& parcel)
 {
-    const Route& route = route_from(port);
-    if (route.next_stages.empty() || !route.others.empty())
-        if (pmt::pmt_t pdu = port.pack(parcel); !route.others.empty())
-            d_held.emplace_back(&route, std::move(pdu));
-    for (const auto& next : route.next_stages)
+    const auto route = route_from(port);
+    if (route->next_stages.empty() || !route->others.empty())
+        if (pmt::pmt_t pdu = port.pack(parcel); !route->others.empty())
+            d_held.emplace_back(route, std::move(pdu));
+    for (const auto& next : route->next_stages)
         next->take(parcel, *this);
 }
 
 void Courier::post_all()
 {
-    const std::list<Route> routes = std::exchange(d_routes, {});
-    std::vector<Outlet*> due;
-    for (const auto& [route, pdu] : d_held) {
+    d_routes.clear();
+    // A wait can be interrupted, so each PDU leaves the list before it is posted.
+    while (!d_held.empty()) {
+        const auto [route, pdu] = std::move(d_held.front());
+        d_held.pop_front();
         for (const auto& [block, port] : route->others)
             block->post(port, pdu);
-        if (route->port->outlet.count_sent())
-            due.push_back(&route->port->outlet);
+        if (Outlet& outlet = route->port->outlet; outlet.count_sent())
+            outlet.keep_pace();
     }
-    d_held.clear();
-    for (Outlet* outlet : due)
-        outlet->keep_pace();
 }
 
 void Courier::post_if_many()

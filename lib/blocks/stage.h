@@ -4,7 +4,7 @@
 #include "pdu_block.h"
 #include "pdu_pool.h"
 
-#include <list>
+#include <deque>
 #include <mutex>
 
 // Waking a thread and reading a dict back each cost more than a stage's own work. So where one of
@@ -64,10 +64,11 @@ private:
         std::vector<Subscriber> others;
     };
 
-    const Route& route_from(StagePort& port);
+    std::shared_ptr<const Route> route_from(StagePort& port);
 
-    std::list<Route> d_routes; ///< looked up for each batch, since a flowgraph can be rewired
-    std::vector<std::pair<const Route*, pmt::pmt_t>> d_held;
+    /// Looked up for each batch, since a flowgraph can be rewired.
+    std::vector<std::shared_ptr<const Route>> d_routes;
+    std::deque<std::pair<std::shared_ptr<const Route>, pmt::pmt_t>> d_held;
 };
 
 /// A stage after the gate.
