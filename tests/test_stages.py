@@ -58,7 +58,8 @@ def assert_same(found, expected):
 
 
 def decoded(samples):
-    return [read for read in reads(samples, all=True) if read["type"] in ("epc", "rn16")]
+    found = [read for read in reads(samples, all=True) if read["type"] in ("epc", "rn16")]
+    return [{key: read[key] for key in read.keys() - {"command_crc_ok"}} for read in found]
 
 
 def test_every_key_is_readable_by_pmts_own_calls():

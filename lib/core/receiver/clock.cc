@@ -111,7 +111,8 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
     while (k < most_cells && missing < missing_cells * level && start >= 0) {
         const double cell = chips * chip;
         const int coasted = std::min<float>(most_at_once, std::sqrt(coasting / float(cc)));
-        const int most = std::clamp(coasted, 1, most_cells - k);
+        // The reply's time is read from the clock at the preamble's end, which must be up to date.
+        const int most = k < std::ssize(known) ? 1 : std::clamp(coasted, 1, most_cells - k);
         float error = 0;
         int count = 0;
         const auto goes_on = [&] {
@@ -155,6 +156,9 @@ RFPRINT_VECTORISED Track follow_clock(const Integral& integral, const LineCode& 
         start += ahead * chip;
         start += (with_start + ahead * with_chip) * gain * error;
         chip = smaller(larger(chip + with_chip * gain * error, shortest), longest);
+        // The later cells of a run were measured ahead of the clock, and are now put where it is.
+        for (int i = 1; i < count; ++i)
+            track.starts[k + i] += (with_start + i * chips * with_chip) * gain * error;
         k += count;
 
         ss -= count * share * with_start * with_start;
