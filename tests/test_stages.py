@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """What passes between the four receiving blocks, and to whoever listens to them."""
 
+import threading
+
 import numpy as np
 import pmt
 import pytest
@@ -18,7 +20,7 @@ class Chain:
     """The four blocks, with a block of the user's after any of the first three."""
 
     def __init__(self, samples, edit=None, after=None):
-        self.top, self._kept = gr.top_block(), []
+        self.top, self.sinks = gr.top_block(), []
         self.stages = [
             (rfprint.gate(2e6), "out"),
             (rfprint.iq_demod(), "out"),
@@ -40,7 +42,7 @@ class Chain:
         """A list that fills as the flowgraph runs."""
         found = []
         sink = MessageBlock({"in": lambda pdu: found.append(keep(pdu))}, senders=len(outputs))
-        self._kept.append(sink)
+        self.sinks.append(sink)
         for output in outputs:
             self.top.msg_connect(output, (sink, "in"))
         return found
@@ -161,3 +163,26 @@ def test_no_part_of_a_pdu_changes_while_someone_holds_it(part):
     held = [one for one in found if one]
     assert len(held) == 100
     assert all(pmt.serialize_str(one) == was for one, was in held)
+
+
+def test_a_listener_can_join_while_a_slow_one_holds_the_stream_back():
+    samples, _ = standard_recording(600, 20)
+    chain, behind, joined = Chain(samples), threading.Event(), threading.Event()
+
+    def slowly(pdu):
+        while not behind.is_set() and chain.sinks[0].to_basic_block().nmsgs(pmt.intern("in")) <= 256:
+            joined.wait(0.001)
+        behind.set()
+        return unpack(pdu)["start_offset"]
+
+    offsets = chain.listen(chain.stages[3], keep=slowly)
+    chain.top.start()
+    assert behind.wait(30)
+    chain.top.lock()
+    late = chain.listen(chain.stages[1])
+    chain.top.unlock()
+    chain.top.wait()
+    # GNU Radio aligns its buffers again at an unlock, which can empty a full one of 20 rounds.
+    assert 1150 <= len(offsets) <= 1200
+    assert offsets == sorted(set(offsets))
+    assert late[-1]["start_offset"] == offsets[-1]

@@ -2,8 +2,6 @@
 #include "../blocks/pdu_block.h"
 #include "records.h"
 
-#include <boost/thread/thread.hpp>
-
 namespace rfprint::blocks
 {
 namespace
@@ -83,8 +81,6 @@ private:
 /// Each release of Python's lock hands it to another block's thread, so it is kept unless waiting.
 void send(Outlet& outlet, const pmt::pmt_t& message)
 {
-    // An interruption must not unwind through Python.
-    const boost::this_thread::disable_interruption uninterrupted;
     if (outlet.publish(message)) {
         const py::gil_scoped_release release;
         outlet.keep_pace();

@@ -6,6 +6,7 @@
 #include <boost/thread/thread.hpp>
 
 #include <bit>
+#include <thread>
 
 namespace rfprint::blocks
 {
@@ -74,8 +75,11 @@ void Outlet::keep_pace()
         size_t waiting = subscriber->nmsgs(port);
         const int patience = waiting > longest_queue ? 0 : patience_ms;
         for (int idle = 0; idle < patience && waiting > long_queue; ++idle) {
-            // Boost's sleep is the one that stopping the flowgraph interrupts.
-            boost::this_thread::sleep(boost::posix_time::milliseconds(1));
+            // The flowgraph is being stopped or locked. Boost's sleep would throw here, and leave
+            // the block halfway through samples that it is given again after an unlock.
+            if (boost::this_thread::interruption_requested())
+                return;
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
             if (const size_t before = std::exchange(waiting, subscriber->nmsgs(port));
                 waiting < before)
                 idle = 0;

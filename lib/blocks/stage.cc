@@ -111,15 +111,14 @@ void Courier::send(StagePort& port, Parcel& parcel)
 void Courier::post_all()
 {
     d_routes.clear();
-    // A wait can be interrupted, so each PDU leaves the list before it is posted.
-    while (!d_held.empty()) {
-        const auto [route, pdu] = std::move(d_held.front());
-        d_held.pop_front();
+    for (auto& [route, held] : d_held) {
+        const pmt::pmt_t pdu = std::move(held);
         for (const auto& [block, port] : route->others)
             block->post(port, pdu);
         if (Outlet& outlet = route->port->outlet; outlet.count_sent())
             outlet.keep_pace();
     }
+    d_held.clear();
 }
 
 void Courier::post_if_many()

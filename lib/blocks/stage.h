@@ -4,7 +4,6 @@
 #include "pdu_block.h"
 #include "pdu_pool.h"
 
-#include <deque>
 #include <mutex>
 
 // Waking a thread and reading a dict back each cost more than a stage's own work. So where one of
@@ -68,7 +67,7 @@ private:
 
     /// Looked up for each batch, since a flowgraph can be rewired.
     std::vector<std::shared_ptr<const Route>> d_routes;
-    std::deque<std::pair<std::shared_ptr<const Route>, pmt::pmt_t>> d_held;
+    std::vector<std::pair<std::shared_ptr<const Route>, pmt::pmt_t>> d_held;
 };
 
 /// A stage after the gate.
