@@ -46,7 +46,7 @@ templates:
   imports: import rfprint
   make: rfprint.tag_receiver(sample_rate=${sample_rate}, magnitude=${magnitude}, epcs_only=${epcs_only})
 documentation: |
-  Gate, IQ Demod, Cluster Decoder and SNR Estimator in one, at twice their speed. It transmits nothing.
+  Gate, IQ Demod, Cluster Decoder and SNR Estimator in one. It transmits nothing.
 
   Input: complex samples from any source. Readers are followed anywhere in their band.
   ok: decoded replies.
