@@ -167,11 +167,12 @@ def test_no_part_of_a_pdu_changes_while_someone_holds_it(part):
 
 def test_a_listener_can_join_while_a_slow_one_holds_the_stream_back():
     samples, _ = standard_recording(600, 20)
-    chain, behind, joined = Chain(samples), threading.Event(), threading.Event()
+    chain, behind = Chain(samples), threading.Event()
 
     def slowly(pdu):
-        while not behind.is_set() and chain.sinks[0].to_basic_block().nmsgs(pmt.intern("in")) <= 256:
-            joined.wait(0.001)
+        queue = chain.sinks[0].to_basic_block()
+        while not behind.is_set() and queue.nmsgs(pmt.intern("in")) <= 256:
+            behind.wait(0.001)
         behind.set()
         return unpack(pdu)["start_offset"]
 
