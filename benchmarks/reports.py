@@ -22,7 +22,7 @@ def plain_page(path: Path, records: list[VerdictRecord]) -> None:
             figure = Figure(figsize=(10, 7))
             traits, silicon, stairs, reply = figure.subplots(2, 2).flat
             traits.barh(
-                list(record["traits"]), [one["sigmas"] for one in record["traits"].values()]
+                list(record["traits"]), [one["sigmas"] or 0 for one in record["traits"].values()]
             )
             apart = [one["allowances"] or 0 for one in record["silicon"].values()]
             silicon.barh(list(record["silicon"]), apart)
@@ -54,6 +54,6 @@ def run(folder: Path) -> None:
             store.log(verdicts * ((count - logged) // 10))
             logged, (seconds, _, peak_mb) = count, command("tags", "report", path, page)
             print(
-                f"tags report on {count:,} verdicts, a store of {path.stat().st_size / 1e6:.1f} MB: "
+                f"tags report on {count:,} verdicts in {path.stat().st_size / 1e6:.1f} MB: "
                 f"{seconds:.2f} s, {peak_mb:.0f} MB"
             )

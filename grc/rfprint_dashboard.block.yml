@@ -53,7 +53,8 @@ templates:
     ${win} = self.${id}.widget
     ${gui_hint() % win}
 documentation: |
-  Shows a reply's waveform and two states, SNR against distance, and the verdict.
+  Shows the verdict with its three checks, the fingerprint against the enrolled one, the last reply, the
+  positioner's search, and a history.
 
   reads: decoded replies. search: Risk Control's status. verdict: the verifier's output.
   reader: the reader's status. truth: a Bench Operator's "placed".

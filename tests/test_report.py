@@ -125,17 +125,21 @@ def test_the_reply_opens_with_the_preamble(probed):
     assert "".join(str(int(level > 0)) for level in levels) == "110100100011"
 
 
-def test_a_dot_is_inside_its_band_just_when_the_numbers_say_so():
+@pytest.mark.parametrize("name, knee", [("clock_ppm", 0), ("jitter_ns2", 3000)])
+def test_a_dot_is_inside_a_band_just_when_the_numbers_say_so(name, knee):
+    def shown(centre, sd=0):
+        return (knee * np.sinh(centre), sd * knee * np.cosh(centre)) if knee else (centre, sd)
+
     rng = np.random.default_rng(0)
-    for value, enrolled, model, own_sd, model_sd in rng.lognormal(0, 1, (300, 5)):
-        trait = {"value": value, "enrolled": enrolled, "enrolled_sd": own_sd}
-        trait |= {"model": model, "model_sd": model_sd, "sigmas": (value - enrolled) / own_sd}
-        found = lane(trait)
-        if abs(found.tag) < 1:
-            assert (found.enrolled[0] < found.tag < found.enrolled[1]) == (abs(trait["sigmas"]) < 2)
-            assert (found.model[0] < found.tag < found.model[1]) == (
-                abs(value - model) < 2 * model_sd
-            )
+    for value, own, model, own_sd, model_sd in rng.uniform(0.05, 2, (300, 5)):
+        keys = "enrolled", "enrolled_sd", "model", "model_sd"
+        trait = dict(zip(keys, (*shown(own, own_sd), *shown(model, model_sd))))
+        found = lane(name, trait | {"sigmas": (value - own) / own_sd})
+        for (low, high), centre, sd in (
+            (found.enrolled, own, own_sd),
+            (found.model, model, model_sd),
+        ):
+            assert (low < found.tag < high) == (abs(value - centre) < 2 * sd)
     assert (place(-1e9), place(0), place(1e9)) == (-1, 0, 1)
 
 

@@ -92,7 +92,7 @@ class FingerprintPanel(_Plot):
         self.clear()
         self.getAxis("left").setTicks([[(-row, name) for row, name in enumerate(traits)]])
         self.setRange(xRange=(-1, 1), yRange=(0.5 - max(len(traits), 1), 0.5), padding=0.03)
-        lanes = [lane(trait) for trait in traits.values()]
+        lanes = [lane(name, trait) for name, trait in traits.items()]
         for row, one in enumerate(lanes):
             for band, half, colour in (
                 (one.model, 0.42, MODEL_BAND),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A verdict's small pictures, as SVG. Matplotlib would take a quarter of a second for each tag."""
+"""A verdict's small pictures, as SVG. Matplotlib would take a tenth of a second for each tag."""
 
 from collections.abc import Sequence
 

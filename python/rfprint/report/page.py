@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from rfprint.errors import InputError
 from rfprint.files import replacing
+
+if TYPE_CHECKING:  # a page of verdicts needs no Matplotlib, which is slow to load
+    from matplotlib.figure import Figure
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933 }
@@ -60,7 +61,7 @@ class Page:
             "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"
         )
 
-    def figure(self, figure: Figure) -> None:
+    def figure(self, figure: "Figure") -> None:
         image = io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
@@ -73,6 +74,10 @@ class Page:
             f'<img alt="{title}" width="{100 * figure.get_figwidth():.0f}" '
             f'src="data:image/png;base64,{source}">'
         )
+
+    def markup(self, html: str) -> None:
+        """The caller has escaped whatever text is in it."""
+        self._parts.append(html)
 
     def save(self, path: str | Path) -> None:
         head = (

@@ -22,7 +22,7 @@ from rfprint.tags.portrait import (
 from rfprint.tags.verifier.profile import PASS_WITHIN
 from rfprint.verdict import PASSES
 
-MOST_SHOWN = 500  # at 20 kB each, a page that a browser still opens at once
+MOST_SHOWN = 500  # at 14 kB each, a page that a browser still opens at once
 ENROLLED = "enrolled"  # in place of a verdict, for a tag that has had none
 Entry = Mapping[str, Any]
 
@@ -35,8 +35,8 @@ td { overflow-wrap: anywhere }
 section table { width: 100%; font-size: 12px }
 section table { table-layout: fixed; min-width: 1060px }
 section td, section th { padding: 1px 6px; white-space: nowrap }
-section th { width: 155px }
-section th:nth-child(1) { width: 105px }
+section th { width: 148px }
+section th:nth-child(1) { width: 120px }
 section th:nth-child(2), section th:nth-child(5) { width: 85px }
 section th:nth-child(6) { width: 410px }
 .badge { color: white; background: #475569; border-radius: 4px; padding: .1em .6em }
@@ -72,14 +72,11 @@ _FACTS = {
 }
 
 
-class _Page(Page):
-    def markup(self, html: str) -> None:
-        self._parts.append(html)
-
-
 def _text(value: Any) -> str:
     return (
-        "-" if value is None else escape(f"{value:g}" if isinstance(value, float) else str(value))
+        "-"
+        if value is None
+        else escape(f"{value + 0.0:g}" if isinstance(value, float) else str(value))
     )
 
 
@@ -109,7 +106,7 @@ def _traits(traits: Mapping[str, TraitComparison]) -> str:
                 _give_or_take(trait["enrolled"], trait["enrolled_sd"]),
                 _give_or_take(trait["model"], trait["model_sd"]),
                 _text(trait["sigmas"]),
-                drawings.lane_drawing(lane(trait)),
+                drawings.lane_drawing(lane(name, trait)),
             ]
             for name, trait in traits.items()
         ),
@@ -224,7 +221,7 @@ def write_report(
     """
     check_report_path(path)
     shown, counts = _chosen(records)
-    page = _Page(title)
+    page = Page(title)
     page.markup(f"<style>{_STYLE}{drawings.STYLE}</style>")
     if warning:
         page.paragraph(warning, notice=True)

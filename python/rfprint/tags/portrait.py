@@ -7,10 +7,12 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from rfprint.tags.decode import Read
+from rfprint.tags.measurements import DECLARED
 
 BAND_SDS = 2  # a band is drawn this far each way, and so holds 95 % of what it stands for
 AXIS_SDS = 100  # what lies further out is drawn at the end of the axis
 AXIS_TICKS = (-100, -30, -10, -4, -2, 0, 2, 4, 10, 30, 100)
+_KNEES = {trait.name: trait.knee for trait in DECLARED}
 _GREEN, _RED, _GREY = "#15803d", "#b91c1c", "#64748b"
 COLOURS = {
     "genuine": _GREEN,
@@ -114,18 +116,25 @@ def place(sds: float) -> float:
     return max(-1.0, min(math.asinh(sds / BAND_SDS) / reach, 1.0))
 
 
-def lane(trait: TraitComparison) -> Lane:
-    def band(centre: float, width: float = 1.0) -> tuple[float, float]:
-        return place(centre - BAND_SDS * width), place(centre + BAND_SDS * width)
+def lane(name: str, trait: TraitComparison) -> Lane:
+    """On the scale on which that trait is compared."""
 
+    def bent(centre: float | None, sd: float | None) -> tuple[float, float] | None:
+        if centre is None or not sd:
+            return None
+        knee = _KNEES.get(name)
+        return (math.asinh(centre / knee), sd / math.hypot(knee, centre)) if knee else (centre, sd)
+
+    def band(spread: tuple[float, float] | None) -> tuple[float, float] | None:
+        if spread is None:
+            return None
+        (centre, sd), (middle, unit) = spread, own or spread
+        low, high = ((centre + way * BAND_SDS * sd - middle) / unit for way in (-1, 1))
+        return place(low), place(high)
+
+    own = bent(trait["enrolled"], trait["enrolled_sd"])
     tag = None if trait["sigmas"] is None else place(trait["sigmas"])
-    own = band(0) if trait["enrolled_sd"] else None
-    if trait["model"] is None or not trait["model_sd"]:
-        return Lane(tag, own, None)
-    if trait["enrolled"] is None or not trait["enrolled_sd"]:
-        return Lane(tag, None, band(0))
-    apart, unit = trait["model"] - trait["enrolled"], trait["enrolled_sd"]
-    return Lane(tag, own, band(apart / unit, trait["model_sd"] / unit))
+    return Lane(tag, band(own), band(bent(trait["model"], trait["model_sd"])))
 
 
 def corridor(staircase: Staircase) -> tuple[float, float] | None:
