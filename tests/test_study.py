@@ -8,6 +8,7 @@ from rfprint.learning import FOLDS
 from rfprint.report.statistics import Rate, det_curve, rejected_at
 from rfprint.study.tags import simulated
 from rfprint.study.tags.data import Sample, Survey
+from rfprint.study.tags.folder import _challenges
 from rfprint.study.tags.moves import OURS
 from rfprint.study.tags.protocols import across_types, learn, within_types
 from rfprint.study.tags.selection import SELECTORS
@@ -158,3 +159,10 @@ def test_vgg16_takes_weights_in_torchvisions_layout(tmp_path):
         np.mean(vgg.vgg_method(train, labels, test, tmp_path / "w.safetensors")[vgg.NAME] == truths)
         >= 0.9
     )
+
+
+@pytest.mark.parametrize("tags, enrolled", [(7, []), (8, [5]), (9, [6]), (10, [5, 5])])
+def test_verdicts_are_studied_as_soon_as_three_tags_can_be_spared(tags, enrolled):
+    found = _challenges({str(tag): [(tag, visit) for visit in range(4)] for tag in range(tags)})
+    assert [len(one.enrolment) for one in found] == enrolled
+    assert all(str(stranger[0]) not in one.enrolment for one in found for _, stranger in one.clones)

@@ -127,7 +127,9 @@ def _challenges(by_tag: dict[str, list[Observation]]) -> list[Challenge]:
     """Tags that are not enrolled play the clones of those that are."""
     revisited = [tag for tag, seen in by_tag.items() if len(seen) >= ENROLLED_PLACEMENTS]
     has_spare = len(by_tag) - len(revisited) >= FEWEST_CLONES
-    groups, challenges = [revisited] if has_spare else [revisited[::2], revisited[1::2]], []
+    groups, challenges = [revisited[::2], revisited[1::2]], []
+    if has_spare or len(revisited) < 2 * FEWEST_TAGS:
+        groups = [revisited[: max(len(by_tag) - FEWEST_CLONES, 0)]]
     for enrolled in (group for group in groups if len(group) >= FEWEST_TAGS):
         kept = {tag: min(ENROLLED_PLACEMENTS, len(by_tag[tag]) - 1) for tag in enrolled}
         strangers = [seen[0] for tag, seen in by_tag.items() if tag not in kept][:MOST_STRANGERS]

@@ -79,8 +79,7 @@ def _verification(findings: Findings, results: Results) -> None:
             f"The verdicts on {product}",
             reason,
             f"{FEWEST_TAGS} tags of one product placed {ENROLLED_PLACEMENTS} times each and "
-            f"{FEWEST_CLONES} more placed once, to play their clones; or {2 * FEWEST_TAGS} placed "
-            f"{ENROLLED_PLACEMENTS} times each",
+            f"{FEWEST_CLONES} more tags to play their clones",
         )
     if not results.verification:
         return
