@@ -3,17 +3,20 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.timing import command, cpu_s, program
+from helpers import well_placed
+from rfprint.sim.bench import Bench
+from rfprint.sim.visits import enrol_chips, observe_probed
 from rfprint.tags.audit import AuditFilter, verdict_settings
 from rfprint.tags.audit_check import check_audit
 from rfprint.tags.store import Store
+from rfprint.tags.verifier import Verifier
 from rfprint.verdict import Verdict
 
-SIZES = 100, int(os.environ.get("RFPRINT_ENTRIES", 1_000_000))  # the larger takes 4 GB of disk
+SIZES = 100, int(os.environ.get("RFPRINT_ENTRIES", 250_000))  # the larger takes 1.6 GB of disk
 LOTS = 100
 
 OPEN = "import csv, hashlib, json, sqlite3, sys\ndb = sqlite3.connect(sys.argv[1])\n"
@@ -46,24 +49,26 @@ for stored, *fields in db.execute(
 }
 
 
-def verdict(number: int, numbers: list[float]) -> Verdict:
-    """About 2 kB, with `numbers` in place of its traits, its staircase and its reply."""
-    details = {"recording": None, "epc": f"3034F0C5{number:016X}", "tid": f"E280{number:020X}"}
-    details |= {"name": f"tag {number}", "station": "line 1", "code": "tid-and-silicon"}
-    details |= {"checks": {"tid": "pass", "silicon": "pass", "chip": "not made"}, "reply": numbers}
+def simulated_verdict(path: Path) -> Verdict:
+    """With all its evidence."""
+    bench = Bench(5)
+    with Store(path, create=True) as store:
+        enrol_chips(bench, store, map(bench.stock, range(8)), 1, probes=True)
+        well_placed(bench, bench.stock(0))
+        return Verifier(store, station="line 1").judge(observe_probed(bench))[0]
+
+
+def verdict(number: int, like: Verdict) -> Verdict:
     word = "counterfeit" if number % 100 == 50 else "genuine"
-    return Verdict(
-        word, "it has the enrolled serial number, and behaves as it should", 1.5, details
-    )
+    return replace(like, verdict=word).about(epc=f"3034F0C5{number:016X}", name=f"tag {number}")
 
 
-def measure(path: Path, entries: int) -> None:
-    numbers = np.random.default_rng(0).normal(size=250).round(3).tolist()
+def measure(path: Path, entries: int, like: Verdict) -> None:
     settings, each = verdict_settings(0.01, station="line 1"), entries // LOTS
     with Store(path, create=True) as store:
         for lot in range(LOTS):
-            store.log((verdict(lot * each + k, numbers) for k in range(each)), f"L{lot}", settings)
-        one_more = cpu_s(lambda: [store.log([verdict(0, numbers)]) for _ in range(20)]) / 20
+            store.log((verdict(lot * each + k, like) for k in range(each)), f"L{lot}", settings)
+        one_more = cpu_s(lambda: [store.log([verdict(0, like)]) for _ in range(20)]) / 20
         check = cpu_s(lambda: check_audit(store))
         one_lot = cpu_s(lambda: sum(1 for _ in store.audit(AuditFilter(lots=["L7"]))))
     print(f"{entries:,} entries, {path.stat().st_size / 1e6:,.0f} MB. CPU time in Python:")
@@ -79,5 +84,6 @@ def measure(path: Path, entries: int) -> None:
 
 
 def run(folder: Path) -> None:
+    like = simulated_verdict(folder / "tags.db")
     for entries in SIZES:
-        measure(folder / f"{entries}.db", entries)
+        measure(folder / f"{entries}.db", entries, like)

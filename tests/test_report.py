@@ -25,6 +25,7 @@ from rfprint.tags.verdict import VerdictRecord
 from rfprint.tags.verifier import Verifier
 from rfprint.tags.verifier.knowledge import Knowledge
 from rfprint.tags.verifier.portrayal import of_enrolment
+from rfprint.verdict import Verdict
 
 
 def judged(store, evidence, **options):
@@ -258,3 +259,16 @@ def test_a_models_spread_leaves_out_tags_whose_tids_name_another(probed_store):
         before = model_of_first(store)
         enrol_chips(bench, store, [bench.stock(number, 3) for number in range(3)], 1, probes=True)
         assert model_of_first(store) == before > 0
+
+
+def test_the_log_can_pass_over_the_evidence_and_nothing_else(store):
+    bench = Bench(0, visit=4, population="optimistic")
+    well_placed(bench, bench.stock(1))
+    (verdict,) = Verifier(store).judge(observe(bench))
+    named = verdict.about(name='", "traits": {"clock_ppm": {"unit": ')
+    reordered = Verdict(verdict.verdict, verdict.reason, verdict.score, verdict.details)
+    store.log([named, reordered], "A1")
+    (*_, brief, other), (*_, whole, whole_other) = store.audit(evidence=False), store.audit()
+    assert whole.keys() - brief.keys() == {"traits", "visits_assumed", "reply"}
+    assert whole | brief == whole == store.audit_entry(brief["entry"])
+    assert other == whole_other

@@ -104,7 +104,7 @@ def run(store: Store, arguments: argparse.Namespace) -> int:
         return _report(check_audit(store, arguments.kept), arguments.json)
     if arguments.csv and arguments.json:
         raise InputError("choose one of --csv and --json")
-    tally = _Tally(store.audit_lines(wanted))
+    tally = _Tally(store.audit_lines(wanted, evidence=arguments.json))
     if arguments.json:
         sys.stdout.writelines(f"{line}\n" for line in tally)
     elif arguments.csv:

@@ -3,8 +3,9 @@
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from rfprint.cli import audit
 from rfprint.cli.output import Record, printable, say
@@ -23,15 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _entries(store: Store, wanted: AuditFilter, tag: str | None) -> Iterator[Record]:
     """Logged verdicts; and then, unless those were filtered, the tags that have had none."""
-    from rfprint.report.verdicts import ENROLLED, MOST_SHOWN
-    from rfprint.tags.verifier.knowledge import Knowledge
-    from rfprint.tags.verifier.portrayal import of_enrolment
+    from rfprint.report.verdicts import ENROLLED
 
     def is_wanted(name: str | None, epc: str | None) -> bool:
         return tag is None or tag == name or tag.upper() == epc
 
     judged = set()
-    for entry in store.audit(replace(wanted, events=["verdict"])):
+    for entry in store.audit(replace(wanted, events=["verdict"]), evidence=False):
         if is_wanted(entry.get("name"), entry["epc"]):
             judged.add(entry.get("name"))
             yield dict(entry)
@@ -42,15 +41,22 @@ def _entries(store: Store, wanted: AuditFilter, tag: str | None) -> Iterator[Rec
     ]
     if tag is not None and not (judged or waiting):
         raise InputError(f"no tag is enrolled or was judged as {tag!r}")
-    knowledge = Knowledge(store, None)
-    for left, one in zip(range(len(waiting), 0, -1), waiting):
+    for one in waiting:
         record = {"verdict": ENROLLED, "reason": "it has had no verdict", "name": one.name}
-        record |= {"epc": one.epc, "tid": one.tid, "product": one.product}
-        yield {**record, **(of_enrolment(knowledge, one) if left <= MOST_SHOWN else {})}
+        yield record | {"epc": one.epc, "tid": one.tid, "product": one.product}
 
 
 def run(store: Store, arguments: argparse.Namespace) -> int:
     from rfprint.report.verdicts import check_report_path, write_report
+    from rfprint.tags.verifier.knowledge import Knowledge
+    from rfprint.tags.verifier.portrayal import of_enrolment
+
+    knowledge = Knowledge(store, None)
+
+    def with_evidence(record: Mapping[str, Any]) -> Mapping[str, Any]:
+        if "entry" in record:
+            return store.audit_entry(record["entry"])
+        return next((of_enrolment(knowledge, tag) for tag in store.tags(name=record["name"])), {})
 
     path = arguments.file or arguments.output or "tags-report.html"
     check_report_path(path)
@@ -65,7 +71,9 @@ def run(store: Store, arguments: argparse.Namespace) -> int:
         )
     else:
         warning = f"The log was ALTERED: {'; '.join(one['reason'] for one in check['problems'])}."
-    write_report(path, _entries(store, wanted, arguments.tag), "Tags", notes, warning)
+    write_report(
+        path, _entries(store, wanted, arguments.tag), "Tags", notes, warning, with_evidence
+    )
     if arguments.json:
         print(json.dumps({"report": path, "intact": check["intact"], "hash": check["hash"]}))
     say(f"Wrote {printable(path)}")

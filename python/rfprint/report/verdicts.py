@@ -3,7 +3,7 @@
 holds no number that their JSON lacks."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -208,6 +208,7 @@ def write_report(
     title: str = "Verdicts",
     notes: Sequence[str] = (),
     warning: str | None = None,
+    with_evidence: Callable[[Entry], Entry] = lambda record: record,
 ) -> None:
     """Writes one HTML page that needs no other file, and runs no script.
 
@@ -218,6 +219,7 @@ def write_report(
         title: of the page.
         notes: paragraphs of plain text to put under the title.
         warning: one more, that stands out.
+        with_evidence: gives the whole of each record that is shown, where `records` are brief.
     """
     check_report_path(path)
     shown, counts = _chosen(records)
@@ -248,7 +250,7 @@ def write_report(
         page.paragraph(_GUIDE)
         for number, entry in enumerate(shown, 1):
             try:
-                page.markup(_section(number, entry))
+                page.markup(_section(number, {**with_evidence(entry), **entry}))
             except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
                 raise InputError(f"the record of {_title(entry)} is damaged: {error!r}") from error
     page.save(path)

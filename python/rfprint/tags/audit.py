@@ -39,6 +39,8 @@ HASHED_TEXT = "ifnull(CAST({} || x'0A' AS BLOB), x'')".format(
 )
 STORED_HASH = "ifnull(CAST(audit.hash AS BLOB), x'')"
 UNCHAINED = '{"chained_at_upgrade": true'  # how the context of an older release's entry starts
+# Nine tenths of a tag's verdict start so, after its reason. In text, the quotes would be escaped.
+_EVIDENCE = ', "traits": {"clock_ppm": {"unit": '
 _NO_VERDICT = {"epc": None, "verdict": None, "score": None}
 
 Json = Mapping[str, Any]
@@ -149,15 +151,18 @@ def _context(settings: Json | None) -> str:
     return json.dumps({"chained_at_upgrade": False, "release": _release(), "settings": settings})
 
 
-def _line(number: int, text: bytes, stored_hash: bytes) -> str:
+def _line(number: int, text: bytes, stored_hash: bytes, evidence: bool) -> str:
     """An entry as JSON. What matches its hash is as we wrote it, and is joined without parsing."""
     intact = hashlib.sha256(text).hexdigest().encode() == stored_hash
     fields = text.decode(errors="replace").split("\n", len(_HASHED) - 1)
     previous, _, at, event, _, lot, context, record = (fields + [""] * len(_HASHED))[: len(_HASHED)]
     digest = stored_hash.decode(errors="replace")
     if intact and not context.startswith(UNCHAINED):
+        keys = record[1:-2]
+        if not evidence and (head := keys.partition(_EVIDENCE)[0]).find('"reason": ') >= 0:
+            keys = head
         return (
-            f'{{"entry": {number}, "at": "{at}", "event": "{event}", {record[1:-2]}, '
+            f'{{"entry": {number}, "at": "{at}", "event": "{event}", {keys}, '
             f'"lot": {json.dumps(lot) if lot else "null"}, {context[1:-1]}, "intact": true, '
             f'"previous": "{previous}", "hash": "{digest}"}}'
         )
@@ -207,17 +212,27 @@ class AuditedDatabase(Database):
             if facts:
                 self._append(event, [_NO_VERDICT | facts], lot, settings)
 
-    def audit(self, wanted: AuditFilter = EVERYTHING) -> Iterator[AuditEntry]:
+    def audit(
+        self, wanted: AuditFilter = EVERYTHING, evidence: bool = True
+    ) -> Iterator[AuditEntry]:
         """The entries that `wanted` lets through, oldest first. Memory stays flat, and others may
-        write meanwhile."""
-        return map(self._json, self.audit_lines(wanted))
+        write meanwhile. Without `evidence`, verdicts lack their traits, silicon, staircase and
+        reply, and come several times as fast."""
+        return map(self._json, self.audit_lines(wanted, evidence))
 
-    def audit_lines(self, wanted: AuditFilter = EVERYTHING) -> Iterator[str]:
+    def audit_entry(self, number: int) -> AuditEntry:
+        """One entry, whole."""
+        query = f"SELECT id, {HASHED_TEXT}, {STORED_HASH} FROM audit WHERE id = ?"
+        if not (rows := self._rows(query, number)):
+            raise InputError(f"the log has no entry {number}")
+        return self._json(_line(rows[0][0], rows[0][1], rows[0][2], True))
+
+    def audit_lines(self, wanted: AuditFilter = EVERYTHING, evidence: bool = True) -> Iterator[str]:
         """The same entries as lines of JSON, which is several times faster."""
         clause, values = wanted.clause()
         source = "audit INDEXED BY audit_for_filters" if clause else "audit"
         rows = self.paged(f"SELECT id, {HASHED_TEXT}, {STORED_HASH} FROM {source}", clause, values)
-        return (_line(*row) for row in rows)
+        return (_line(number, text, stored, evidence) for number, text, stored in rows)
 
     def paged(
         self, select: str, clause: str = "", values: Sequence[str] = (), last: int | None = None

@@ -66,4 +66,7 @@ class TagVerdict(Verdict):
         return self.details["checks"]
 
     def record(self) -> VerdictRecord:  # type: ignore[override]
-        return cast(VerdictRecord, super().record())
+        """The evidence goes last, where a person or the log can pass over it."""
+        record = super().record()
+        evidence = {key: record.pop(key) for key in Portrait.__annotations__ if key in record}
+        return cast(VerdictRecord, record | evidence)
