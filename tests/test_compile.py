@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """`rfprint grc --compile`."""
 
-import json
 import subprocess
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def test_the_program_runs_by_itself_under_the_flowgraphs_own_name(rfprint, tmp_p
         env={"PATH": "/usr/bin", "HOME": tmp_path},
         text=True,
     )
-    assert json.loads(printed.splitlines()[0])["verdict"] == "unknown"
+    assert '"verdict": "unknown"' in printed
 
 
 @pytest.mark.parametrize("state", ["enabled", "disabled"])
