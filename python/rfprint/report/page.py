@@ -65,7 +65,10 @@ class Page:
         image = io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-            figure.savefig(image, format="png", dpi=160)  # shown at 100, so sharp on dense screens
+            # Shown at 100 dpi or the page's width, so sharp on dense screens. Packing the picture
+            # harder would take longer than drawing it.
+            dpi = min(160, 1600 / figure.get_figwidth())
+            figure.savefig(image, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
         source, title = (
             base64.b64encode(image.getvalue()).decode(),
             escape(figure.axes[0].get_title()),
