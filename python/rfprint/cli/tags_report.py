@@ -47,7 +47,8 @@ def _entries(store: Store, wanted: AuditFilter, tag: str | None) -> Iterator[Rec
 
 
 def run(store: Store, arguments: argparse.Namespace) -> int:
-    from rfprint.report.verdicts import check_report_path, write_report
+    from rfprint.report.page import check_report
+    from rfprint.report.verdicts import write_report
     from rfprint.tags.verifier.knowledge import Knowledge
     from rfprint.tags.verifier.portrayal import of_enrolment
 
@@ -59,7 +60,7 @@ def run(store: Store, arguments: argparse.Namespace) -> int:
         return next((of_enrolment(knowledge, tag) for tag in store.tags(name=record["name"])), {})
 
     path = arguments.file or arguments.output or "tags-report.html"
-    check_report_path(path)
+    check_report(path)
     wanted, check = audit.chosen_filter(arguments), check_audit(store)
     given = {key: getattr(arguments, key) for key in ("tag", "since", "until", "on")}
     given |= {key: " or ".join(getattr(arguments, key)) for key in ("verdict", "lot")}

@@ -35,9 +35,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.report is not None:
-        from rfprint.report.verdicts import check_report_path, write_report
+        from rfprint.report.page import check_report
+        from rfprint.report.verdicts import write_report
 
-        check_report_path(arguments.report)
+        check_report(arguments.report)
     check_lot(arguments.lot)
     names = options.recordings(arguments)
     recordings = list(map(options.opener(arguments), names))

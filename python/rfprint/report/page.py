@@ -26,14 +26,13 @@ img { max-width: 100%; vertical-align: top; margin: .4em 0 }
 """
 
 
-def check_report(report: Path) -> None:
-    """Before the long part of a study, and so that no other kind of file is replaced."""
-    if not report.parent.is_dir() or (
-        report.exists() and report.suffix.lower() not in (".html", ".htm")
-    ):
-        raise InputError(
-            f"cannot write the report to {report}: name an .html file in a folder that exists"
-        )
+def check_report(path: str | Path) -> None:
+    """Before the work, so that a slip of the hand costs neither a file nor the run."""
+    path = Path(path)
+    if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
+        raise InputError(f"cannot write the report to {path}: it exists, and is not an HTML file")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write the report to {path}: there is no folder {path.parent}")
 
 
 class Page:

@@ -10,7 +10,7 @@ from typing import Any
 
 from rfprint.errors import InputError
 from rfprint.report import drawings
-from rfprint.report.page import Page
+from rfprint.report.page import Page, check_report
 from rfprint.tags.portrait import (
     COLOURS,
     Lane,
@@ -193,15 +193,6 @@ def _chosen(entries: Iterable[Entry]) -> tuple[list[Entry], Counter[tuple[str, s
     return shown, counts
 
 
-def check_report_path(path: str | Path) -> None:
-    """Before the work, so that a slip of the hand costs neither a file nor the run."""
-    path = Path(path)
-    if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
-        raise InputError(f"{path} exists and is not an HTML file; choose another name")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-
-
 def write_report(
     path: str | Path,
     records: Iterable[Entry],
@@ -221,7 +212,7 @@ def write_report(
         warning: one more, that stands out.
         with_evidence: gives the whole of each record that is shown, where `records` are brief.
     """
-    check_report_path(path)
+    check_report(path)
     shown, counts = _chosen(records)
     page = Page(title)
     page.markup(f"<style>{_STYLE}{drawings.STYLE}</style>")

@@ -47,7 +47,7 @@ def evaluate(
     own = tuple(methods) if isinstance(methods, Iterable) else (methods,)
     check_settings(false_accept, own)
     if report is not None:
-        check_report(Path(report))
+        check_report(report)
     # No checkpoints: no digest of a function covers all that it calls and reads.
     with Workers(jobs) as workers:
         workers.check_can_send(own)
