@@ -58,6 +58,7 @@ class CheckRow(QtWidgets.QWidget):
 
 class _Plot(pg.PlotWidget):
     def __init__(self, title: str, across: str, up: str = "") -> None:
+        """A title that is wider than the panel cuts the plot off, so keep it short."""
         super().__init__(title=title, labels={"bottom": across, "left": up})
         self.setMenuEnabled(False)
         self.hideButtons()
@@ -82,8 +83,8 @@ class _Plot(pg.PlotWidget):
 
 class FingerprintPanel(_Plot):
     def __init__(self) -> None:
-        key = f'<span style="color:{IDLE}">the enrolled chip</span> and its model (grey)'
-        super().__init__(f"The fingerprint against {key}", "standard deviations from the enrolment")
+        key = f'<span style="color:{IDLE}">enrolled</span> and model (grey)'
+        super().__init__(f"Fingerprint: {key}", "standard deviations from the enrolment")
         self.getAxis("bottom").setTicks([[(place(sds), str(sds)) for sds in AXIS_TICKS]])
         self.getAxis("left").setWidth(105)
         self.marks: Any = None
@@ -107,7 +108,7 @@ class FingerprintPanel(_Plot):
 
 class StaircasePanel(_Plot):
     def __init__(self) -> None:
-        title = "The staircase of its clock, against its model's range (grey)"
+        title = "Its clock's staircase, and the model's (grey)"
         super().__init__(title, "half cycle asked for (µs)", "answer less that (µs)")
 
     def display(self, sweeps: Mapping[str, Staircase]) -> None:
@@ -149,7 +150,7 @@ class StatesPanel(_Plot):
 
 class SearchPanel(_Plot):
     def __init__(self, travel_m: tuple[float, float]) -> None:
-        super().__init__("The positioner's search", "distance (cm)", "SNR (dB)")
+        super().__init__("The search", "distance (cm)", "SNR (dB)")
         self.setRange(xRange=[100 * end for end in travel_m], yRange=(10, 36))
         self.steps = self.plot(
             pen=pg.mkPen(IDLE, width=2), symbol="o", symbolBrush=PAPER, symbolPen=IDLE
