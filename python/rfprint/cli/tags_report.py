@@ -17,7 +17,7 @@ from rfprint.tags.store import Store
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", help="the page (default tags-report.html)")
-    parser.add_argument("--output", "--report", metavar="FILE", help=argparse.SUPPRESS)
+    parser.add_argument("--output", "--report", metavar="FILE", help="another way to name the page")
     parser.add_argument("--tag", help="only the verdicts on this name or EPC")
     audit.add_filters(parser, events=False)
 
