@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+import traffic
 from helpers import of_type, reads, reasons, trace
 from rfprint import _core
 from synth import (
@@ -232,46 +233,19 @@ def test_the_trace_names_every_command_and_reads_its_reply():
     assert not reasons(events)
 
 
-def _no_reply(air):
-    air.command(air.link.query())
-    air.wait(1.2e-3)
-
-
-def _collision(air):
-    air.command(air.link.query())
-    air.reply(hex_bits("1234"), clock=0.01, channel=0.02)
-    air.reply(hex_bits("F0A5"), clock=-0.01, channel=0.015j)
-
-
-def _late_ack(air):
-    air.command(air.link.query())
-    air.reply(hex_bits("1234"), t2=60)
-    air.command("01" + hex_bits("1234"))
-    air.wait(4e-3)
-
-
 def _bad_crc(air):
     air.round()
-    air.command("01" + hex_bits("1234"))
-    reply = epc_reply(EPC)
-    air.reply(reply[:40] + "01"[reply[40] == "0"] + reply[41:])
-
-
-def _no_carrier(air):
-    air.command(air.link.query())
-    air.wait(200e-6)
-    air.carrier_gap(2e-3)
-    air.wait(1.5e-3)
+    traffic.bad_crc(air)
 
 
 @pytest.mark.parametrize(
     "script, reason",
     [
-        (_no_reply, "no reply"),
-        (_collision, "collision"),
-        (_late_ack, "late ACK"),
+        (traffic.no_reply, "no reply"),
+        (traffic.collision, "collision"),
+        (traffic.late_ack, "late ACK"),
         (_bad_crc, "bad CRC"),
-        (_no_carrier, "no carrier"),
+        (traffic.no_carrier, "no carrier"),
     ],
 )
 def test_each_failure_has_its_reason_and_the_next_round_is_read(script, reason):
@@ -301,7 +275,7 @@ def test_dropped_samples_cost_one_read():
 def test_noise_is_never_a_reply(colour):
     air = Air(seed=5)
     for _ in range(300):
-        _no_reply(air)
+        traffic.no_reply(air)
         air.command("01" + "0" * 16)
         air.wait(1.6e-3)
     assert {event["type"] for event in trace(colour(air.render(8), air.rng))} == {
@@ -350,7 +324,8 @@ def test_results_do_not_depend_on_how_the_stream_is_cut(seed):
     rng = np.random.default_rng(seed)
     air = Air(rng.choice([8e5, 2e6, 5e6]), seed=seed)
     for script in rng.permutation(
-        [_no_reply, _collision, _late_ack, _no_carrier] + [Air.round] * 4
+        [traffic.no_reply, traffic.collision, traffic.late_ack, traffic.no_carrier]
+        + [Air.round] * 4
     ):
         script(air)
     samples = _not_finite(air.render(9), rng)
