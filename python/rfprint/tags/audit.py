@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 
 from rfprint.database import Database, now
 from rfprint.errors import InputError
+from rfprint.tags.naming import LONGEST_NAME, is_name
 from rfprint.verdict import Verdict
 
 EVENTS = (
@@ -20,7 +21,6 @@ EVENTS = (
 )  # fmt: skip
 NO_HASH = "0" * 64  # what the first entry follows
 LOST = "lost"  # what an entry follows if the mark of the log's end was gone
-LONGEST_LOT = 200  # as for names
 PAGE = 500  # entries read at once: about a megabyte, and no writer waits longer than that takes
 
 # The index is a slim copy of what can be filtered, so that a filter reads a fiftieth of the log.
@@ -105,8 +105,10 @@ def verdict_settings(
 
 
 def check_lot(lot: str | None) -> None:
-    if lot and not (len(lot) <= LONGEST_LOT and lot.isprintable()):
-        raise InputError(f"a lot has up to {LONGEST_LOT} printable characters, unlike {lot[:40]!r}")
+    if lot and not is_name(lot):
+        raise InputError(
+            f"a lot has up to {LONGEST_NAME} printable characters, unlike {lot[:40]!r}"
+        )
 
 
 @dataclass(frozen=True)

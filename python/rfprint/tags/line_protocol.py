@@ -8,13 +8,13 @@ from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
 from rfprint.errors import InputError
+from rfprint.tags.naming import LONGEST_NAME, is_name
 from rfprint.verdict import COUNTERFEIT, GENUINE, INCONCLUSIVE, PASSES, SAME_MODEL, UNKNOWN
 
 VERSION = 1
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5594"  # the next after the positioner's and the car park's
 DEFAULT_TIMEOUT_S = 30.0  # enough for a tray of 15 tags, or a search with a brisk rail
 TIMEOUTS_S = 0.1, 3600.0  # nothing can be read in less; more is milliseconds by mistake
-LONGEST_TEXT = 200  # as for the store's names
 MOST_TAGS = 1000  # the reader's highest Q gives as many slots
 
 # The outcomes. Only DONE can pass.
@@ -64,8 +64,8 @@ class LineRequest:
         if not isinstance(given, dict):
             raise Unmet(BAD_REQUEST, "a request is a JSON object")
         request_id = given.get("id")
-        if not (request_id is None or type(request_id) is int or _is_text(request_id)):
-            raise Unmet(BAD_REQUEST, f"id is a whole number, or up to {LONGEST_TEXT} characters")
+        if not (request_id is None or type(request_id) is int or is_name(request_id)):
+            raise Unmet(BAD_REQUEST, f"id is a whole number, or up to {LONGEST_NAME} characters")
         if problem := _problem(given):
             raise Unmet(BAD_REQUEST, problem, request_id)
         known = {key: value for key, value in given.items() if value is not None}
@@ -87,10 +87,6 @@ class LineRequest:
                 raise Unmet(OTHER_TAG, f"its EPC is {epcs[0]}, not the expected {expected}")
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and len(value) <= LONGEST_TEXT and value.isprintable()
-
-
 def _problem(given: dict[str, Any]) -> str | None:
     if type(given.get("version")) is not int or given["version"] != VERSION:
         return f'this station speaks version {VERSION}; send "version": {VERSION}'
@@ -103,8 +99,8 @@ def _problem(given: dict[str, Any]) -> str | None:
         return 'op is "inspect" or "status"'
     for key in ("epc", "name", "lot"):
         # An empty EPC is a barcode that was not read, and not leave to pass any tag.
-        if asked[key] is not None and not (_is_text(asked[key]) and asked[key].strip()):
-            return f"{key} is text of 1 to {LONGEST_TEXT} printable characters, or null"
+        if asked[key] is not None and not (is_name(asked[key]) and asked[key].strip()):
+            return f"{key} is text of 1 to {LONGEST_NAME} printable characters, or null"
     if asked["epc"] and not hex_digits(asked["epc"]):
         return "epc is hex digits"
     if type(asked["tags"]) is not int or not 1 <= asked["tags"] <= MOST_TAGS:

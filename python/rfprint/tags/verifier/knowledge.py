@@ -12,6 +12,7 @@ from rfprint.errors import InputError
 from rfprint.tags.correction import UNCORRECTED, Correction
 from rfprint.tags.measurements.station import receiver_change
 from rfprint.tags.measurements.tid import model_of
+from rfprint.tags.naming import LONGEST_NAME, is_name
 from rfprint.tags.placement import Link, Placement, Presentation
 from rfprint.tags.store import Enrolled, Store, Tag
 from rfprint.tags.verifier.catalogue import Catalogue
@@ -19,14 +20,13 @@ from rfprint.tags.verifier.decision import most_like
 from rfprint.tags.verifier.drift import reference_shift
 from rfprint.tags.verifier.silicon import Designs
 
-LONGEST_NAME = 200  # well past a product name, and short enough to print
 _MOST_CATALOGUES = 64  # kept fitted; more products and links than one station meets
 _COINCIDENCE = 1e-6  # that two placements share so many RN16s by chance
 
 
 def check_names(*labels: str | None) -> None:
     for label in labels:
-        if label is not None and not (0 < len(label) <= LONGEST_NAME and label.isprintable()):
+        if label is not None and not (label and is_name(label)):
             raise InputError(
                 f"a name has 1 to {LONGEST_NAME} printable characters, unlike {label[:40]!r}"
             )
